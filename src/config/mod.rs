@@ -1,0 +1,29 @@
+//! Reads Flume's properties files, and lets a component declare and read its properties.
+//!
+//! Nothing here knows any component; [`crate::plan`] puts the two together.
+
+mod finding;
+mod properties;
+mod property;
+mod settings;
+mod substitution;
+
+pub use finding::{Finding, Findings, Invalid, Origin, Severity};
+pub use properties::{Entry, parse};
+pub use property::{Declaration, Property, Value};
+pub use settings::{Settings, nearest};
+pub use substitution::substitute;
+
+/// A type of source, channel, sink, interceptor or selector, which is built as a `T`.
+pub struct Component<T> {
+    /// The short name for `type`, in any letter case.
+    pub name: &'static str,
+    /// The name of Flume's Java class, which `type` may give instead.
+    pub class: &'static str,
+    /// What it does, for the reference.
+    pub doc: &'static str,
+    /// Every property that it knows. Any other gets a warning.
+    pub properties: &'static [Declaration],
+    /// Checks the settings and builds the component, touching neither disk nor network.
+    pub build: fn(&Settings) -> Result<T, Invalid>,
+}

@@ -1,0 +1,22 @@
+//! Events, which only ever travel in batches.
+//!
+//! A [`Batch`] is one buffer of bodies, their boundaries, headers as columns and the time of
+//! ingest. Cloning or slicing one shares the buffer.
+
+mod batch;
+mod builder;
+mod column;
+mod stored;
+
+pub use batch::{Batch, Event};
+pub use builder::BatchBuilder;
+pub use column::{Column, Values};
+
+/// The longest body that a source hands over as one event.
+pub const MAX_EVENT_BYTES: usize = 16 << 20;
+
+/// The wall clock, in milliseconds since 1970.
+pub fn now_ms() -> u64 {
+    let since = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    since.as_millis() as u64
+}

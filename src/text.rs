@@ -1,0 +1,49 @@
+//! Makes users' text safe to show.
+
+use std::fmt::Write;
+
+/// `bytes` as one line that cannot drive a terminal: control characters, the marks that reorder
+/// text and bytes that are not UTF-8 become escapes.
+pub fn printable(bytes: &[u8]) -> String {
+    let mut shown = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+                shown.extend(c.escape_default());
+            } else {
+                shown.push(c);
+            }
+        }
+        for byte in chunk.invalid() {
+            let _ = write!(shown, "\\x{byte:02x}");
+        }
+    }
+    shown
+}
+
+/// `word` as one argument of a shell command.
+pub fn shell_word(word: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "/._-+=:,@".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_and_stray_bytes_become_escapes() {
+        let shown = printable(b"\x1b[2J\xc3\xa9\n\xff\xc2\x9b");
+        assert_eq!(shown, r"\u{1b}[2Jé\n\xff\u{9b}");
+    }
+
+    #[test]
+    fn a_shell_word_stays_one_word() {
+        assert_eq!(shell_word("/var/a.conf"), "/var/a.conf");
+        assert_eq!(shell_word("a b'; $x"), r"'a b'\''; $x'");
+    }
+}

@@ -1,0 +1,1 @@
+//! The crash-test suite that every source and sink passes.
