@@ -9,7 +9,7 @@ use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use crate::{Exit, PATIENCE, Process, Report, Signal, holds_within, wait_until};
+use crate::{Books, Channel, Exit, PATIENCE, Process, Report, Signal, holds_within, wait_until};
 
 /// The agent promises to stop this soon after SIGTERM.
 const STOP_DEADLINE: Duration = Duration::from_secs(10);
@@ -153,12 +153,19 @@ impl Agent {
     }
 
     /// Like [`Self::inspect`] for one channel, but `None` while the agent has not yet made it.
-    pub fn try_inspect(&self, channel: &str) -> Option<crate::Channel> {
+    pub fn try_inspect(&self, channel: &str) -> Option<Channel> {
         let report: Report = serde_json::from_str(&self.run("inspect", &["--json"]).stdout).ok()?;
         report
             .channels
             .into_iter()
             .find(|found| found.name == channel)
+    }
+
+    /// A channel's books, which are all zero until the agent has made it.
+    pub fn books(&self, channel: &str) -> Books {
+        self.try_inspect(channel)
+            .map(|found| found.books)
+            .unwrap_or_default()
     }
 
     /// Runs a command, such as `verify`, on this agent's configuration and data directory.
