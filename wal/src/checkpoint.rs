@@ -1,0 +1,85 @@
+//! A copy of a log's state in sled, from which a start replays less, and which outlasts damage to
+//! the end of the log.
+//!
+//! Nothing rests on it. sled does not really sync, and can open a damaged database as an older or
+//! an empty one, or panic. So the state is one checksummed value, and any failure is only a miss.
+
+use std::path::Path;
+
+use crate::format::preamble;
+use crate::{Error, LogView};
+
+/// The log's state as a checkpoint.
+pub fn capture(view: &LogView) -> Vec<u8> {
+    preamble::wrap(preamble::CHECKPOINT, &*view.state())
+}
+
+/// Stores a checkpoint in `dir`. The database is open only meanwhile, as it wakes while idle.
+pub fn save(dir: &Path, checkpoint: Vec<u8>) -> Result<(), Error> {
+    database::save(dir, checkpoint)
+}
+
+/// Takes the checkpoint out of `dir`. It is used once: recovery follows it with a newer snapshot.
+pub fn take(dir: &Path) -> Option<Vec<u8>> {
+    database::take(dir)
+}
+
+#[cfg(feature = "checkpoint")]
+mod database {
+    use std::os::unix::fs::DirBuilderExt;
+    use std::panic::catch_unwind;
+    use std::path::Path;
+    use std::{fs, io};
+
+    use crate::{Context, Error};
+
+    const KEY: &str = "state";
+
+    pub fn save(dir: &Path, checkpoint: Vec<u8>) -> Result<(), Error> {
+        let (draft, current) = (dir.join("draft"), dir.join("current"));
+        let write = || -> io::Result<()> {
+            let _ = fs::remove_dir_all(&draft);
+            fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&draft)?;
+            let database = open(&draft)?;
+            database.insert(KEY, checkpoint)?;
+            database.flush()?;
+            drop(database);
+            let _ = fs::remove_dir_all(&current);
+            fs::rename(&draft, &current)
+        };
+        let written =
+            catch_unwind(write).unwrap_or_else(|_| Err(io::Error::other("sled panicked")));
+        written.doing("write the checkpoint in", dir)
+    }
+
+    pub fn take(dir: &Path) -> Option<Vec<u8>> {
+        // Moved aside first, so that a database which brings us down does so only once.
+        let draft = dir.join("draft");
+        let _ = fs::remove_dir_all(&draft);
+        fs::rename(dir.join("current"), &draft).ok()?;
+        let read = catch_unwind(|| Some(open(&draft).ok()?.get(KEY).ok()??.to_vec()));
+        let _ = fs::remove_dir_all(&draft);
+        read.ok()?
+    }
+
+    fn open(dir: &Path) -> sled::Result<sled::Db> {
+        let config = sled::Config::new().path(dir).segment_size(32 << 10);
+        config.cache_capacity(1 << 20).flush_every_ms(None).open()
+    }
+}
+
+#[cfg(not(feature = "checkpoint"))]
+mod database {
+    use std::path::Path;
+
+    pub fn save(_: &Path, _: Vec<u8>) -> Result<(), crate::Error> {
+        Ok(())
+    }
+
+    pub fn take(_: &Path) -> Option<Vec<u8>> {
+        None
+    }
+}

@@ -1,0 +1,210 @@
+//! The reading end of a log: its state, and its events by number.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::disk::{Disk, Open};
+use crate::format::{Frame, Kind, Scanner};
+use crate::{Damage, Error, Harm, Place, SegmentId, Sequence, State};
+
+/// How far ahead of a reader the device is asked to work.
+const PREFETCH_BYTES: u64 = 4 << 20;
+
+/// Failed reads in a row after which a block counts as damaged. Callers wait between tries.
+const READ_TRIES: u32 = 8;
+
+/// A shared handle on a log.
+#[derive(Clone)]
+pub struct LogView {
+    pub(crate) disk: Arc<dyn Disk>,
+    pub(crate) dir: PathBuf,
+    state: Arc<Mutex<State>>,
+}
+
+/// Fetches live events. It keeps one segment open, and is fastest going forward.
+pub struct Reader {
+    view: LogView,
+    open: Option<Indexed>,
+    failures: u32,
+}
+
+/// What became of an event.
+#[derive(Debug)]
+pub enum Found {
+    /// It is in this frame, with others that need not be live.
+    Frame {
+        /// Where the frame is.
+        place: Place,
+        /// The events in it.
+        events: Range<Sequence>,
+        /// What was appended.
+        payload: Bytes,
+    },
+    /// It is lost. The state knows once this is committed as a [`Change`](crate::Change).
+    Damaged(Damage),
+    /// It is no longer live.
+    Gone,
+}
+
+/// A segment with the frames of events that were passed so far, by their first event.
+struct Indexed {
+    id: SegmentId,
+    scanner: Scanner,
+    frames: BTreeMap<Sequence, Frame>,
+    next_at: u64,
+    /// The first place where a header should have been and was not.
+    hole: Option<u64>,
+}
+
+impl LogView {
+    pub(crate) fn new(disk: Arc<dyn Disk>, dir: PathBuf, state: State) -> LogView {
+        let state = Arc::new(Mutex::new(state));
+        LogView { disk, dir, state }
+    }
+
+    /// What is durable. The writer waits while this is held.
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// The log's directory.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// A new reader.
+    pub fn reader(&self) -> Reader {
+        Reader {
+            view: self.clone(),
+            open: None,
+            failures: 0,
+        }
+    }
+}
+
+impl Reader {
+    /// Finds the frame that holds `event`.
+    pub fn read(&mut self, event: Sequence) -> Result<Found, Error> {
+        while let Some((neighbours, home, end)) = self.home(event) {
+            let found = self.read_from(home, end, event..neighbours.end);
+            if matches!(found, Ok(Found::Frame { .. })) {
+                self.failures = 0;
+                return found;
+            }
+            // It may have been copied forward, and its segment used again, while we read.
+            if self.home(event).is_some_and(|(_, still, _)| still == home) {
+                if found.is_err() {
+                    self.failures += 1;
+                    self.release();
+                }
+                return found;
+            }
+        }
+        Ok(Found::Gone)
+    }
+
+    /// Closes the open segment, so that deleting it frees its space.
+    pub fn release(&mut self) {
+        self.open = None;
+    }
+
+    fn home(&self, event: Sequence) -> Option<(Range<Sequence>, SegmentId, u64)> {
+        let state = self.view.state();
+        let (neighbours, &home) = state.homes.get(event)?;
+        Some((
+            neighbours,
+            home,
+            state.segments.get(&home).map_or(0, |segment| segment.end),
+        ))
+    }
+
+    /// Reads the first of `wanted`, all of which should be in `segment` before offset `end`.
+    fn read_from(
+        &mut self,
+        segment: SegmentId,
+        end: u64,
+        wanted: Range<Sequence>,
+    ) -> Result<Found, Error> {
+        let place = |offset| Place { segment, offset };
+        let damaged = |offset, harm, lost: Range<Sequence>| {
+            let (place, lost) = (place(offset), lost.into());
+            Ok(Found::Damaged(Damage { place, harm, lost }))
+        };
+        let open = match self.open.take().filter(|open| open.id == segment) {
+            Some(open) => open,
+            None => match Indexed::open(&self.view, segment) {
+                Err(error) if error.is_not_found() && self.log_is_present() => {
+                    return damaged(0, Harm::Missing, wanted);
+                }
+                opened => opened?,
+            },
+        };
+        let open = self.open.insert(open);
+        open.scanner.limit = end;
+        open.scanner.tolerant = self.failures >= READ_TRIES && open.scanner.is_readable_at_all();
+        let Some(frame) = open.find(wanted.start)? else {
+            let resumes = open
+                .frames
+                .range(wanted.clone())
+                .next()
+                .map(|(&first, _)| first);
+            let offset = open.hole.unwrap_or(open.next_at);
+            return damaged(
+                offset,
+                Harm::Checksum,
+                wanted.start..resumes.unwrap_or(wanted.end),
+            );
+        };
+        open.scanner.prefetch(&frame, PREFETCH_BYTES);
+        match open.scanner.payload(&frame)? {
+            Some(payload) => Ok(Found::Frame {
+                place: place(frame.at),
+                events: frame.events,
+                payload,
+            }),
+            None => damaged(frame.at, Harm::Checksum, frame.events),
+        }
+    }
+
+    /// If the whole directory has gone, it may come back, and nothing is given up.
+    fn log_is_present(&self) -> bool {
+        let names = self.view.disk.list(&self.view.dir);
+        names.is_ok_and(|names| names.iter().any(|name| SegmentId::parse(name).is_some()))
+    }
+}
+
+impl Indexed {
+    fn open(view: &LogView, id: SegmentId) -> Result<Indexed, Error> {
+        Ok(Indexed {
+            id,
+            scanner: Scanner::open(&*view.disk, &view.dir, id, Open::Read)?,
+            frames: BTreeMap::new(),
+            next_at: crate::format::preamble::BYTES as u64,
+            hole: None,
+        })
+    }
+
+    fn find(&mut self, event: Sequence) -> Result<Option<Frame>, Error> {
+        loop {
+            let before = self.frames.range(..=event).next_back();
+            if let Some((_, frame)) = before.filter(|(_, frame)| frame.events.contains(&event)) {
+                return Ok(Some(frame.clone()));
+            }
+            let Some(frame) = self.scanner.next_frame(self.next_at)? else {
+                return Ok(None);
+            };
+            if frame.at != self.next_at {
+                self.hole.get_or_insert(self.next_at);
+            }
+            self.next_at = frame.next_at();
+            if frame.kind == Kind::Events && !frame.events.is_empty() {
+                self.frames.insert(frame.events.start, frame);
+            }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Decides, for each log of a store, whether its last commit stands. It touches no disk.
+
+use std::collections::BTreeMap;
+
+use super::replay::{Last, Replayed};
+use crate::{Epoch, LogId};
+
+/// What becomes of a log's last commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Verdict {
+    Keep,
+    Cut,
+}
+
+/// Applies or drops the last commit of each log, so that every round is in all its logs or in none.
+pub fn decide(logs: &mut [&mut Replayed]) {
+    // A round is known to be durable everywhere once any of its logs has gone on to another commit.
+    let mut durable: BTreeMap<LogId, Epoch> = BTreeMap::new();
+    for (&log, &epoch) in logs.iter().flat_map(|log| &log.state.shared) {
+        let known = durable.entry(log).or_default();
+        *known = epoch.max(*known);
+    }
+    let durable_in = |log| durable.get(&log).copied().unwrap_or_default();
+    let reached = |log: &Replayed| {
+        let whole = log.last.as_ref().filter(|last| last.whole);
+        whole.map_or(log.state.epoch, |last| last.record.epoch)
+    };
+    let reached: BTreeMap<_, _> = logs
+        .iter()
+        .map(|log| (log.state.log, reached(log)))
+        .collect();
+
+    for log in logs {
+        let durable = durable_in(log.state.log);
+        if let Some(last) = log.last.take() {
+            // A log that is not here was declared gone, and has no say.
+            let has_it = |peer: &LogId| {
+                let epoch = reached.get(peer).map(|&epoch| epoch.max(durable_in(*peer)));
+                epoch.is_none_or(|epoch| epoch >= last.record.epoch)
+            };
+            if judge(&last, durable, last.record.peers.iter().all(has_it)) == Verdict::Keep {
+                log.state.apply(&last.record, last.end, last.has_snapshot);
+            }
+        }
+        if let Some(place) = log.state.place.filter(|_| log.state.epoch < durable) {
+            log.lose_commits(place);
+            log.state.epoch = durable;
+        }
+    }
+}
+
+fn judge(last: &Last, durable: Epoch, peers_have_it: bool) -> Verdict {
+    match (last.record.epoch <= durable, last.whole, peers_have_it) {
+        // Whatever is wrong with it is damage, which a reader will find and report.
+        (true, _, _) => Verdict::Keep,
+        (false, true, true) => Verdict::Keep,
+        // Torn here or elsewhere, so nobody was told that it is durable.
+        (false, false, _) | (false, _, false) => Verdict::Cut,
+    }
+}

@@ -1,0 +1,284 @@
+//! Opens a store for writing: locks it, recovers it, and makes the outcome durable.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use crate::disk::{Access, Disk, Lock, create_dirs};
+use crate::format::preamble;
+use crate::manifest::{self, Listed};
+use crate::recovery::{self, Candidate, Reading};
+use crate::{Change, Context, Error, Group, Limits, Log, LogId, LogView, Owned, State, Surveyed};
+
+const LOCK: &str = "lock";
+
+/// A log that is wanted.
+#[derive(Clone, Debug)]
+pub struct LogSpec {
+    /// The name of its channel.
+    pub name: String,
+    /// Its own directory, as an absolute path.
+    pub dir: PathBuf,
+    /// How much it may hold.
+    pub limits: Limits,
+    /// The owners that will update their values here. The log starts with the newest values
+    /// that any log of the store has of each.
+    pub owners: Vec<String>,
+}
+
+impl LogSpec {
+    /// Where the logs of the store in `root` live, unless they are given another place.
+    pub fn default_parent(root: &Path) -> PathBuf {
+        root.join("channels")
+    }
+}
+
+/// How to open a store.
+#[derive(Default)]
+pub struct Options<'a> {
+    /// Fetches the checkpoint, if there is one, of the log with this index among the specs.
+    pub checkpoint: Option<&'a dyn Fn(usize) -> Option<Vec<u8>>>,
+    /// Takes blocks that cannot be read for damage. The agent does not, as the fault may pass.
+    pub tolerant: bool,
+}
+
+/// The logs of one agent. Nobody else can open them until this is dropped.
+pub struct Store {
+    /// The logs that were asked for, in that order.
+    pub views: Vec<LogView>,
+    /// The logs that were not asked for. They are kept for their events and positions.
+    pub retired: Vec<Surveyed>,
+    unassigned: Vec<Option<Log>>,
+    disk: Arc<dyn Disk>,
+    next_epoch: Arc<AtomicU64>,
+    _locks: Vec<Lock>,
+}
+
+impl Store {
+    /// Opens the store in `root`, creating what is new.
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        root: &Path,
+        specs: &[LogSpec],
+        options: &Options,
+    ) -> Result<Store, Error> {
+        create_dirs(&*disk, root, Access::Private)?;
+        let mut locks = vec![lock(&*disk, root)?];
+        let listed = manifest::load(&*disk, root)?;
+        let candidates = recovery::candidates(&*disk, root, specs, &listed)?;
+        let mut locked = Vec::new();
+        for log in &candidates {
+            if !recovery::list(&*disk, &log.dir)?.is_empty() {
+                locks.push(lock(&*disk, &log.dir)?);
+                locked.push(log.dir.clone());
+            }
+        }
+
+        let mut checkpoint = |index: usize| {
+            let bytes = options.checkpoint?(index)?;
+            preamble::unwrap(preamble::CHECKPOINT, &bytes, root).ok()?
+        };
+        let reading = Reading {
+            durably: true,
+            tolerant: options.tolerant,
+        };
+        let logs = recovery::recover(&*disk, candidates, &listed, &mut checkpoint, reading)?;
+        refuse_absent(&logs, &listed)?;
+        for log in logs
+            .iter()
+            .filter(|log| log.spec.is_some() && log.found.is_none())
+        {
+            create_dirs(&*disk, &log.dir, Access::Private)?;
+            if !locked.contains(&log.dir) {
+                locks.push(lock(&*disk, &log.dir)?);
+            }
+        }
+
+        // The clock keeps epochs apart even from those of a log that is not here today.
+        let last_epoch = states(&logs).map(|state| state.epoch.0).max().unwrap_or(0);
+        let next_epoch = last_epoch.saturating_add(1).max(disk.wall_ms() * 1000);
+        let mut store = Store {
+            views: Vec::new(),
+            retired: Vec::new(),
+            unassigned: Vec::new(),
+            disk,
+            next_epoch: Arc::new(next_epoch.into()),
+            _locks: locks,
+        };
+        let now_listed = store.reopen(logs, specs)?;
+        store.relist(root, &listed, &now_listed)?;
+        Ok(store)
+    }
+
+    /// Takes the logs with these indices among the specs, to be written together.
+    ///
+    /// # Panics
+    /// If one is in a group already.
+    pub fn group(&mut self, indices: &[usize]) -> Group {
+        let take = |&index: &usize| {
+            self.unassigned[index]
+                .take()
+                .expect("a log is in one group")
+        };
+        let logs = indices.iter().map(take).collect();
+        Group::new(self.disk.clone(), logs, self.next_epoch.clone())
+    }
+
+    /// The newest values of every owner that has any, in any log.
+    pub fn newest_values(&self) -> BTreeMap<String, Owned> {
+        let retired = self.retired.iter().filter_map(|log| log.view.as_ref());
+        let states: Vec<_> = self
+            .views
+            .iter()
+            .chain(retired)
+            .map(LogView::state)
+            .collect();
+        newest_values(states.iter().map(|state| &**state))
+    }
+
+    /// Starts a new segment in every log, which makes recovery's decisions final.
+    ///
+    /// No round may begin before all have one: its later epoch would pass for a round that was cut.
+    fn reopen(&mut self, logs: Vec<Candidate>, specs: &[LogSpec]) -> Result<Vec<Listed>, Error> {
+        let newest = newest_values(states(&logs));
+        let mut listed = Vec::new();
+        for candidate in logs {
+            let Candidate {
+                name,
+                dir,
+                segments,
+                ..
+            } = candidate;
+            let spec = candidate.spec.map(|index| &specs[index]);
+            let fresh = || (State::new(LogId(self.disk.random())), Vec::new());
+            let Some((state, damage)) = candidate.found.or_else(|| spec.map(|_| fresh())) else {
+                if let Some(absent) = candidate.listed {
+                    listed.push(absent);
+                    self.retire(name, dir, None);
+                }
+                continue;
+            };
+            listed.push(Listed {
+                id: state.log,
+                name: name.clone(),
+                dir: dir.clone(),
+                retired: spec.is_none(),
+            });
+            if spec.is_none() && candidate.listed.is_some_and(|listed| listed.retired) {
+                let view = LogView::new(self.disk.clone(), dir.clone(), state);
+                self.retire(name, dir, Some(view));
+                continue;
+            }
+
+            let mut changes: Vec<_> = damage.into_iter().map(Change::Damaged).collect();
+            for owner in spec.iter().flat_map(|spec| &spec.owners) {
+                let missed = newest
+                    .get(owner)
+                    .filter(|&owned| state.owners.get(owner) != Some(owned));
+                changes.extend(missed.map(|owned| Change::Adopt {
+                    owner: owner.clone(),
+                    owned: owned.clone(),
+                }));
+            }
+            let view = LogView::new(self.disk.clone(), dir.clone(), state);
+            let limits = spec.map(|spec| spec.limits).unwrap_or_default();
+            let log = Log::open(view.clone(), limits, &segments, changes)?;
+            if spec.is_some() {
+                self.views.push(view);
+                self.unassigned.push(Some(log));
+            } else {
+                self.retire(name, dir, Some(view));
+            }
+        }
+        Ok(listed)
+    }
+
+    fn retire(&mut self, name: String, dir: PathBuf, view: Option<LogView>) {
+        self.retired.push(Surveyed {
+            name,
+            dir,
+            retired: true,
+            has_gaps: false,
+            view,
+        });
+    }
+
+    /// Lists each log in use before any round can name it.
+    fn relist(&self, root: &Path, old: &[Listed], new: &[Listed]) -> Result<(), Error> {
+        if old != new {
+            let replaced = manifest::replace(&*self.disk, root, new);
+            // A retirement can wait for the next start, so that it does not need disk space.
+            if new.iter().any(|log| !log.retired && !old.contains(log)) {
+                replaced?;
+            }
+        }
+        // Also if nothing changed now, as we may have been killed just after the last change.
+        self.disk.sync_dir(root).doing("sync", root)
+    }
+}
+
+/// Whether an agent has the store in `root` open.
+pub fn is_locked(disk: &dyn Disk, root: &Path) -> bool {
+    disk.is_locked(&root.join(LOCK))
+}
+
+/// Declares that the logs called `name` which are absent are gone for good, and tells how many
+/// there were. Logs that are present are not touched.
+pub fn forget(disk: &Arc<dyn Disk>, root: &Path, name: &str) -> Result<usize, Error> {
+    let _lock = lock(&**disk, root)?;
+    let logs = recovery::survey(disk, root, &[])?;
+    let present: Vec<_> = logs
+        .iter()
+        .flat_map(|log| &log.view)
+        .map(|view| view.state().log)
+        .collect();
+    let listed = manifest::load(&**disk, root)?.into_iter();
+    let (gone, kept): (Vec<_>, Vec<_>) =
+        listed.partition(|log| log.name == name && !present.contains(&log.id));
+    if !gone.is_empty() {
+        manifest::replace(&**disk, root, &kept)?;
+    }
+    Ok(gone.len())
+}
+
+fn lock(disk: &dyn Disk, dir: &Path) -> Result<Lock, Error> {
+    let path = dir.to_owned();
+    disk.lock(&dir.join(LOCK))
+        .doing("lock", dir)?
+        .ok_or(Error::Locked { path })
+}
+
+fn states(logs: &[Candidate]) -> impl Iterator<Item = &State> {
+    // Of two logs with equally new values the last is believed, so the damaged ones go first.
+    let found = || logs.iter().flat_map(|log| &log.found);
+    let damaged = found().filter(|(_, damage)| !damage.is_empty());
+    damaged
+        .chain(found().filter(|(_, damage)| damage.is_empty()))
+        .map(|(state, _)| state)
+}
+
+fn newest_values<'a>(states: impl Iterator<Item = &'a State>) -> BTreeMap<String, Owned> {
+    let mut all: Vec<_> = states.flat_map(|state| &state.owners).collect();
+    all.sort_by_key(|(_, owned)| owned.epoch);
+    let newest: BTreeMap<_, _> = all.into_iter().collect();
+    newest
+        .into_iter()
+        .map(|(owner, owned)| (owner.clone(), owned.clone()))
+        .collect()
+}
+
+/// An absent log may hold undelivered events, the newest positions, or the word on a round in
+/// doubt, so nothing goes on without it.
+fn refuse_absent(logs: &[Candidate], listed: &[Listed]) -> Result<(), Error> {
+    let is_present = |id| states(logs).any(|state| state.log == id);
+    let is_wanted = |dir: &Path| logs.iter().any(|log| log.spec.is_some() && log.dir == dir);
+    let needed = |log: &&Listed| !log.retired || is_wanted(log.dir.as_path());
+    match listed.iter().filter(needed).find(|log| !is_present(log.id)) {
+        Some(log) => Err(Error::Absent {
+            name: log.name.clone(),
+            dir: log.dir.clone(),
+        }),
+        None => Ok(()),
+    }
+}
