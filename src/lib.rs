@@ -1,5 +1,22 @@
 //! A log shipping agent that runs Apache Flume configurations and delivers exactly once.
+//!
+//! Imports run one way: [`cli`], then [`agent`] and [`inspect`], then [`plan`], then the components
+//! ([`source`], [`interceptor`], [`selector`], [`sink`]), then [`channel`], then [`wal`].
+//!
+//! To add a type of your own, add it to a [`Registry`](plan::Registry) and call [`cli::main`].
 
+pub mod agent;
+pub mod channel;
+pub mod cli;
 pub mod config;
 pub mod event;
+pub mod inspect;
+pub mod interceptor;
+pub mod plan;
+pub mod retry;
+pub mod selector;
+pub mod sink;
+pub mod source;
 pub mod text;
+
+pub use wal;

@@ -31,6 +31,19 @@ pub fn shell_word(word: &str) -> String {
     }
 }
 
+/// `name` as one harmless component of a path. Different names give different components.
+pub fn path_component(name: &str) -> String {
+    let mut component = String::with_capacity(name.len());
+    for c in name.chars() {
+        if matches!(c, '/' | '%' | '.') || c.is_ascii_control() {
+            let _ = write!(component, "%{:02X}", c as u32);
+        } else {
+            component.push(c);
+        }
+    }
+    component
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -39,6 +52,11 @@ mod tests {
     fn control_characters_and_stray_bytes_become_escapes() {
         let shown = printable(b"\x1b[2J\xc3\xa9\n\xff\xc2\x9b");
         assert_eq!(shown, r"\u{1b}[2Jé\n\xff\u{9b}");
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_directory() {
+        assert_eq!(path_component("../%é"), "%2E%2E%2F%25é");
     }
 
     #[test]

@@ -27,3 +27,11 @@ pub struct Component<T> {
     /// Checks the settings and builds the component, touching neither disk nor network.
     pub build: fn(&Settings) -> Result<T, Invalid>,
 }
+
+impl<T> Clone for Component<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Component<T> {}

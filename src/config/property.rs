@@ -28,6 +28,18 @@ impl Declaration {
         Property::<String>::new(name, doc).declaration
     }
 
+    #[doc(hidden)]
+    pub const fn join<const N: usize>(mut lists: &[&[Declaration]]) -> [Declaration; N] {
+        let mut joined = [Declaration::unused("", ""); N];
+        let mut rest: &mut [Declaration] = &mut joined;
+        while let [list, later @ ..] = lists {
+            let (here, after) = rest.split_at_mut(list.len());
+            here.copy_from_slice(list);
+            (rest, lists) = (after, later);
+        }
+        joined
+    }
+
     /// What `key` has beyond the declared name, if it is this property in some letter case.
     pub(super) fn matches<'a>(&self, key: &'a str) -> Option<&'a str> {
         let stem = self.name.trim_end_matches('*');
@@ -35,6 +47,14 @@ impl Declaration {
         let whole = rest.is_empty() == (stem == self.name);
         (whole && start.eq_ignore_ascii_case(stem)).then_some(rest)
     }
+}
+
+/// Joins arrays of [`Declaration`]s into one constant slice, for types that share properties.
+#[macro_export]
+macro_rules! declarations {
+    ($($list:expr),+ $(,)?) => {
+        &const { $crate::config::Declaration::join::<{ 0 $(+ $list.len())+ }>(&[$(&$list),+]) }
+    };
 }
 
 impl<T> Property<T> {

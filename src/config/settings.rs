@@ -50,6 +50,24 @@ impl<'a> Settings<'a> {
         self.entries.iter().map(|(key, entry)| (*key, *entry))
     }
 
+    /// Whether the file gives the property.
+    pub fn has(&self, declaration: &Declaration) -> bool {
+        self.entry(declaration).is_some()
+    }
+
+    /// Calls `read` on these settings with the value of `key` replaced.
+    pub fn with_value<T>(&self, key: &str, value: &str, read: impl FnOnce(&Settings) -> T) -> T {
+        let replaced = self.find(key).map(|entry| Entry {
+            value: value.to_owned(),
+            ..entry.clone()
+        });
+        let mut settings: Settings = self.clone();
+        settings
+            .entries
+            .extend(replaced.as_ref().map(|entry| (key, entry)));
+        read(&settings)
+    }
+
     /// The value of a property that has a default.
     pub fn get<T: Value>(&self, property: &Property<T>) -> T {
         self.optional(property).unwrap_or_else(|| {

@@ -1,0 +1,196 @@
+//! Where an agent's store is, and where each channel lives in or beside it.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use serde::{Deserialize, Serialize};
+use wal::disk::{self, Disk, OsDisk};
+use wal::format::preamble::{self, Magic};
+use wal::{Context, LogSpec};
+
+use crate::plan::{ChannelPlan, Plan, SourcePlan};
+use crate::text::path_component;
+
+const OWNER_FILE: &str = "agent";
+const OWNER_MAGIC: Magic = b"FWAL-AGT";
+
+/// The directory of a store.
+#[derive(Clone, Debug)]
+pub struct Home {
+    /// As an absolute path.
+    pub root: PathBuf,
+}
+
+/// Whose a store is. It only serves to find the store of a configuration file that was moved.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owner {
+    agent: String,
+    /// Absolute, with symbolic links unresolved.
+    file: Vec<u8>,
+    content: (u64, u32),
+}
+
+/// No directory was named, and the environment has none.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "there is no place for the store, as neither STATE_DIRECTORY nor HOME is set; name one with --data-dir"
+)]
+pub struct Homeless;
+
+impl Owner {
+    /// The agent called `agent` of the configuration `text`, which is in `file`.
+    pub fn new(agent: &str, file: &Path, text: &[u8]) -> Owner {
+        Owner {
+            agent: agent.to_owned(),
+            file: absolute(file).into_os_string().into_encoded_bytes(),
+            content: (text.len() as u64, crc32fast::hash(text)),
+        }
+    }
+
+    fn of(root: &Path) -> Option<Owner> {
+        let path = root.join(OWNER_FILE);
+        preamble::unwrap(OWNER_MAGIC, &fs::read(&path).ok()?, &path).ok()?
+    }
+
+    fn is_same_file(&self, other: &Owner) -> bool {
+        self.agent == other.agent && self.file == other.file
+    }
+
+    fn has_moved_to(&self, other: &Owner) -> bool {
+        let old_path = Path::new(OsStr::from_bytes(&self.file));
+        self.agent == other.agent && self.content == other.content && !old_path.exists()
+    }
+}
+
+impl Home {
+    /// The store in `root`.
+    pub fn at(root: &Path) -> Home {
+        Home {
+            root: absolute(root),
+        }
+    }
+
+    /// The store that `data_dir` or systemd names, or else the owner's in the user's state directory.
+    pub fn find(data_dir: Option<&Path>, owner: &Owner) -> Result<Home, Homeless> {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+        let of_unit = || env::split_paths(&variable("STATE_DIRECTORY")?).next();
+        if let Some(root) = data_dir.map(Path::to_owned).or_else(of_unit) {
+            return Ok(Home::at(&root));
+        }
+        let state = variable("XDG_STATE_HOME").map(PathBuf::from);
+        let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
+        let parent = absolute(&state.ok_or(Homeless)?).join("flume-wal");
+
+        let folders = fs::read_dir(&parent)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let owned: Vec<_> = folders
+            .filter_map(|root| Some((Owner::of(&root)?, root)))
+            .collect();
+        let own = owned.iter().find(|(known, _)| known.is_same_file(owner));
+        // Every tutorial calls its agent a1, so the file's path is part of the name.
+        let name = format!(
+            "{}-{:08x}",
+            path_component(&owner.agent),
+            crc32fast::hash(&owner.file)
+        );
+        let mut free = (0..).map(|n| {
+            parent.join(if n == 0 {
+                name.clone()
+            } else {
+                format!("{name}-{n}")
+            })
+        });
+        let unowned = free
+            .find(|root| owned.iter().all(|(_, taken)| taken != root))
+            .unwrap_or_default();
+        let moved = || {
+            owned
+                .iter()
+                .find(|(known, _)| !unowned.exists() && known.has_moved_to(owner))
+        };
+        let root = own
+            .or_else(moved)
+            .map_or(unowned.clone(), |(_, root)| root.clone());
+        Ok(Home { root })
+    }
+
+    /// Writes down whose store this is.
+    pub fn sign(&self, owner: &Owner) -> Result<(), wal::Error> {
+        if Owner::of(&self.root).as_ref() == Some(owner) {
+            return Ok(());
+        }
+        disk::replace(
+            &OsDisk,
+            &self.root.join(OWNER_FILE),
+            preamble::wrap(OWNER_MAGIC, owner),
+        )?;
+        OsDisk.sync_dir(&self.root).doing("sync", &self.root)
+    }
+
+    /// The logs of the plan's channels, in order.
+    pub fn logs(&self, plan: &Plan) -> Vec<LogSpec> {
+        let spec = |(index, channel): (usize, &ChannelPlan)| {
+            let keeps = |source: &&SourcePlan| {
+                source
+                    .keepers()
+                    .iter()
+                    .any(|&at| source.channels[at] == index)
+            };
+            let folder = |dir: &PathBuf| subfolder(dir, &plan.agent, channel, "log");
+            let mut places = channel.settings.data_dirs.iter().map(folder);
+            let outside = places
+                .clone()
+                .find(|dir| dir.exists())
+                .or_else(|| places.next());
+            LogSpec {
+                name: channel.name.clone(),
+                dir: outside.unwrap_or_else(|| {
+                    LogSpec::default_parent(&self.root).join(path_component(&channel.name))
+                }),
+                limits: channel.settings.limits,
+                owners: plan
+                    .sources
+                    .iter()
+                    .filter(keeps)
+                    .map(|source| source.owner())
+                    .collect(),
+            }
+        };
+        plan.channels.iter().enumerate().map(spec).collect()
+    }
+
+    /// The directory of a channel's checkpoint.
+    pub fn checkpoint_dir(&self, agent: &str, channel: &ChannelPlan) -> PathBuf {
+        match &channel.settings.checkpoint_dir {
+            Some(dir) => subfolder(dir, agent, channel, "checkpoint"),
+            None => self
+                .root
+                .join("checkpoints")
+                .join(path_component(&channel.name)),
+        }
+    }
+}
+
+/// A channel's own folder in a directory that Flume or other channels may use too.
+fn subfolder(dir: &Path, agent: &str, channel: &ChannelPlan, what: &str) -> PathBuf {
+    let (agent, channel) = (path_component(agent), path_component(&channel.name));
+    absolute(dir).join(format!("flume-wal.{agent}.{channel}.{what}"))
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// The name of the file system under `path`, if it is one that does not outlast a reboot or a container.
+pub fn volatile_file_system(path: &Path) -> Option<&'static str> {
+    match rustix::fs::statfs(path).ok()?.f_type {
+        0x0102_1994 => Some("tmpfs"),
+        0x794c_7630 => Some("overlayfs"),
+        _ => None,
+    }
+}

@@ -1,0 +1,114 @@
+//! Opens an agent's store, waiting for what can be waited for, and says what it found.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use wal::disk::Disk;
+use wal::{Error, LogSpec, Options, Store, checkpoint};
+
+use super::home::{Home, volatile_file_system};
+use crate::channel::Failure;
+use crate::inspect::remedy;
+use crate::retry::{Backoff, Throttle};
+
+/// What it takes to open a store.
+pub struct Opening {
+    pub disk: Arc<dyn Disk>,
+    pub home: Home,
+    pub logs: Vec<LogSpec>,
+    pub checkpoints: Vec<std::path::PathBuf>,
+    /// Whether to wait for an absent log or for room on the disk, rather than fail.
+    pub patient: bool,
+}
+
+impl Opening {
+    pub fn open(&self) -> Result<Store, Failure> {
+        let (mut backoff, mut throttle) = (Backoff::default(), Throttle::default());
+        let options = Options {
+            checkpoint: Some(&|log| checkpoint::take(&self.checkpoints[log])),
+            tolerant: false,
+        };
+        loop {
+            let error = match Store::open(self.disk.clone(), &self.home.root, &self.logs, &options)
+            {
+                Ok(store) => {
+                    self.describe(&store);
+                    return Ok(store);
+                }
+                Err(error) => error,
+            };
+            let (may_pass, advice) = self.judge(&error);
+            if !(may_pass && self.patient) {
+                return Err(format!("{error}{advice}").into());
+            }
+            let now = self.disk.ticks_ms();
+            if throttle.allows(now) {
+                tracing::error!("{error}{advice}. The agent waits");
+            }
+            std::thread::sleep(Duration::from_millis(backoff.fail(now) - now));
+        }
+    }
+
+    /// Whether `error` may pass by itself, and what to do about it.
+    fn judge(&self, error: &Error) -> (bool, String) {
+        use ErrorKind::{NotADirectory, NotFound, PermissionDenied, ReadOnlyFilesystem};
+        match error {
+            Error::Locked { .. } | Error::Version { .. } => (false, String::new()),
+            Error::Absent { name, .. } => {
+                (true, format!(". {}", remedy::absent(&self.home.root, name)))
+            }
+            Error::Full { .. } => (true, "; make room there".into()),
+            Error::Io { source, .. } => match source.kind() {
+                NotADirectory | NotFound | PermissionDenied | ReadOnlyFilesystem => (
+                    false,
+                    "; name a directory that this user can write, with --data-dir or `dataDirs`"
+                        .into(),
+                ),
+                _ => (
+                    true,
+                    format!(
+                        "; if the disk has bad blocks, run `{}`",
+                        remedy::command("repair", &self.home.root)
+                    ),
+                ),
+            },
+        }
+    }
+
+    fn describe(&self, store: &Store) {
+        for (log, view) in self.logs.iter().zip(&store.views) {
+            let (name, dir) = (&log.name, &log.dir);
+            let (pending, damage) = {
+                let state = view.state();
+                (state.pending.count(), state.damage.clone())
+            };
+            tracing::info!("channel {name:?} is in {dir:?}, with {pending} events pending");
+            if let Some(kind) = volatile_file_system(dir) {
+                tracing::warn!(
+                    "{dir:?} is on {kind}, so its events go when the machine or the container does; \
+                     choose a lasting directory with --data-dir or `dataDirs`"
+                );
+            }
+            if let Some(last) = damage.last() {
+                tracing::error!(
+                    "channel {name:?} has been damaged: {last}. {}",
+                    remedy::damaged(&self.home.root)
+                );
+            }
+        }
+        for log in &store.retired {
+            let held = log
+                .view
+                .as_ref()
+                .map_or(0, |view| view.state().homes.count());
+            if held > 0 {
+                let (name, dir) = (&log.name, &log.dir);
+                tracing::warn!(
+                    "{held} events of channel {name:?} in {dir:?} are out of this configuration's reach. {}",
+                    remedy::stranded(&self.home.root, name)
+                );
+            }
+        }
+    }
+}

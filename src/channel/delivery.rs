@@ -1,0 +1,286 @@
+//! Drives one sink through stage, claim, finish and settle.
+//!
+//! Invariant: a claim is durable before it is finished, and finished before it is settled. So after
+//! a crash each event is either unclaimed, and has not been delivered, or in a claim whose sink can
+//! find out.
+
+use std::collections::VecDeque;
+
+use wal::{Change, Claim, ClaimId, Ranges};
+
+use super::status::{self, Reporter};
+use super::{Channel, Failure, Fetcher, OpenClaim, Outcome, Receipt, Signal, Sink, Stage, Step};
+use crate::retry::Backoff;
+
+/// A sink's name and type. A claim belongs to the sink that has both.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SinkName {
+    /// As in the configuration.
+    pub name: String,
+    /// The short name of its type.
+    pub kind: String,
+}
+
+/// A sink at work on a channel.
+pub struct Delivery {
+    who: SinkName,
+    /// The owner of its notes.
+    owner: String,
+    sink: Box<dyn Sink>,
+    channel: Channel,
+    fetcher: Fetcher,
+    signal: Signal,
+    /// Taken from the channel, and not yet claimed.
+    staged: Ranges,
+    /// Whether the sink has been asked to flush since it last staged.
+    flushed: bool,
+    open: VecDeque<Open>,
+    /// The last settlement and the last voiding.
+    settling: Option<Receipt>,
+    voiding: Option<Receipt>,
+    backoff: Backoff,
+    reporter: Reporter,
+}
+
+struct Open {
+    id: ClaimId,
+    claim: Claim,
+    /// Tells when it is durable. There is none for a claim from before the start.
+    receipt: Option<Receipt>,
+    is_retry: bool,
+}
+
+impl SinkName {
+    pub(super) fn owns(&self, claim: &Claim) -> bool {
+        claim.sink == self.name && claim.kind == self.kind
+    }
+}
+
+impl Delivery {
+    /// Puts `sink` to work, beginning with the claims that it left open.
+    pub fn new(channel: Channel, who: SinkName, sink: Box<dyn Sink>) -> Delivery {
+        let claims = channel.view().state().claims.clone();
+        let own = claims.into_iter().filter(|(_, claim)| who.owns(claim));
+        let open = own.map(|(id, claim)| Open {
+            id,
+            claim,
+            receipt: None,
+            is_retry: true,
+        });
+        let signal = Signal::default();
+        channel.queue.inner.lock().sinks.push(signal.clone());
+        Delivery {
+            owner: format!("sink {} {}", who.kind, who.name),
+            open: open.collect(),
+            fetcher: Fetcher::new(channel.view()),
+            reporter: Reporter::new(channel.view(), status::sink_subject(&who.name)),
+            who,
+            sink,
+            channel,
+            signal,
+            staged: Ranges::default(),
+            flushed: true,
+            settling: None,
+            voiding: None,
+            backoff: Backoff::default(),
+        }
+    }
+
+    /// Delivers until the channel is stopped, or is drained.
+    pub fn run(mut self) {
+        while self.step().rest(&self.signal, &**self.channel.disk()) {}
+    }
+
+    /// Takes one step, and never waits for the log.
+    pub fn step(&mut self) -> Step {
+        let now = self.channel.disk().ticks_ms();
+        let inner = self.channel.queue.inner.lock();
+        let (stopping, draining, cramped) = (inner.stopping, inner.draining, inner.cramped);
+        drop(inner);
+        if draining && self.channel.view().state().pending.is_empty() {
+            return Step::Done;
+        }
+        if let Some(until) = self.backoff.waiting_until(now) {
+            return if stopping {
+                Step::Done
+            } else {
+                Step::Wait(Some(until))
+            };
+        }
+        self.try_step(now, stopping, draining || cramped)
+            .unwrap_or_else(|failure| {
+                self.fail(&failure);
+                Step::Again
+            })
+    }
+
+    fn try_step(&mut self, now: u64, stopping: bool, hurried: bool) -> Result<Step, Failure> {
+        let is_due = !stopping && self.sink.due_ms().is_some_and(|due| due <= now);
+        if !stopping && !is_due && self.stage_more()? {
+            return Ok(Step::Again);
+        }
+        if let Some(first) = self.open.front() {
+            if is_under_way(&first.receipt) {
+                return Ok(Step::Wait(None));
+            }
+            self.finish_first()?;
+            return Ok(Step::Again);
+        }
+        if (stopping || hurried) && !self.flushed {
+            self.flushed = true;
+            self.call(|sink, stage| sink.flush(stage))?;
+            return Ok(Step::Again);
+        }
+        if stopping {
+            return Ok(Step::Done);
+        }
+        if (is_due || hurried) && is_under_way(&self.settling) {
+            // A file that is rolled may be carried off, and with it the evidence for a claim.
+            self.channel.committer.urge();
+            return Ok(Step::Wait(None));
+        }
+        if is_due {
+            self.call(|sink, stage| sink.tick(stage))?;
+            if self.channel.view().state().pending.is_empty() {
+                self.succeed();
+            }
+            return Ok(Step::Again);
+        }
+        self.fetcher.release();
+        Ok(Step::Wait(self.sink.due_ms()))
+    }
+
+    /// Stages more events if the sink can take any, and tells whether it did.
+    fn stage_more(&mut self) -> Result<bool, Failure> {
+        // The events of a void claim come back once that is durable, and go before later ones.
+        let voiding = is_under_way(&self.voiding);
+        if voiding || self.open.iter().any(|open| open.is_retry) || !self.channel.has_ready() {
+            return Ok(false);
+        }
+        let appetite = self.sink.appetite(&**self.channel.disk());
+        if self.open.len() >= appetite.claims.max(1) {
+            return Ok(false);
+        }
+        let events = self.channel.take(&mut self.fetcher, appetite)?;
+        if !events.is_empty() {
+            self.staged.extend(events.numbers().iter());
+            self.flushed = false;
+            self.call(|sink, stage| sink.stage(events, stage))?;
+            if self.open.is_empty() {
+                self.succeed();
+            }
+        }
+        Ok(true)
+    }
+
+    /// Calls the sink, and commits what it decided.
+    fn call(
+        &mut self,
+        method: impl FnOnce(&mut dyn Sink, &mut Stage) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let mut stage = Stage {
+            channel: &self.channel,
+            owner: &self.owner,
+            claims: Vec::new(),
+            rejected: Vec::new(),
+        };
+        method(&mut *self.sink, &mut stage)?;
+        let Stage {
+            claims, rejected, ..
+        } = stage;
+        self.channel
+            .check_dead_letter_room(rejected.iter().map(|(events, _)| events.count()).sum())?;
+
+        for (events, reason) in rejected {
+            self.unstage(&events);
+            self.channel.commit(vec![Change::Reject { events, reason }]);
+        }
+        for (events, token) in claims {
+            self.unstage(&events);
+            let id = self.channel.next_claim();
+            let claim = Claim {
+                sink: self.who.name.clone(),
+                kind: self.who.kind.clone(),
+                events,
+                token,
+                at_ms: self.channel.disk().wall_ms(),
+            };
+            self.open.push_back(Open {
+                receipt: Some(self.channel.commit(vec![Change::Claim(id, claim.clone())])),
+                id,
+                claim,
+                is_retry: false,
+            });
+        }
+        self.channel.set_staged(&self.who.name, self.staged.count());
+        Ok(())
+    }
+
+    fn unstage(&mut self, events: &Ranges) {
+        let before = self.staged.count();
+        self.staged.subtract(events);
+        assert_eq!(
+            before - self.staged.count(),
+            events.count(),
+            "a sink decides only on what it has staged"
+        );
+    }
+
+    fn finish_first(&mut self) -> Result<(), Failure> {
+        let Some(first) = self.open.front() else {
+            return Ok(());
+        };
+        let outcome = self.sink.finish(&mut OpenClaim {
+            channel: &self.channel,
+            fetcher: &mut self.fetcher,
+            events: &first.claim.events,
+            token: &first.claim.token,
+            is_retry: first.is_retry,
+        })?;
+        if outcome == Outcome::Done {
+            let settlement = Change::Settle(first.id, first.claim.events.clone());
+            self.settling = Some(self.channel.commit_soon(settlement));
+            self.succeed();
+        } else {
+            self.voiding = Some(self.channel.void(
+                first.id,
+                &first.claim,
+                outcome == Outcome::Unknown,
+            ));
+            // The later claims may be void too, and their events must not be overtaken.
+            self.open.iter_mut().for_each(|open| open.is_retry = true);
+        }
+        self.open.pop_front();
+        Ok(())
+    }
+
+    fn succeed(&mut self) {
+        self.backoff.reset();
+        if let Some(change) = self.reporter.clear() {
+            self.channel.commit_soon(change);
+        }
+    }
+
+    fn fail(&mut self, failure: &Failure) {
+        self.sink.reset();
+        self.fetcher.release();
+        self.open.iter_mut().for_each(|open| open.is_retry = true);
+        self.channel
+            .queue
+            .release(&std::mem::take(&mut self.staged));
+        self.channel.set_staged(&self.who.name, 0);
+        self.backoff.fail(self.channel.disk().ticks_ms());
+        let text = format!(
+            "sink {:?} cannot deliver: {failure}. Its events stay in channel {:?}, and it keeps trying",
+            self.who.name,
+            self.channel.name()
+        );
+        if let Some(change) = self.reporter.fail(text, &**self.channel.disk()) {
+            self.channel.commit_soon(change);
+        }
+    }
+}
+
+fn is_under_way(receipt: &Option<Receipt>) -> bool {
+    receipt.as_ref().is_some_and(|receipt| !receipt.is_done())
+}

@@ -1,0 +1,183 @@
+//! A source's way into its channels.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use wal::{FRAME_BYTES, Update};
+
+use super::receipt::promise;
+use super::request::{Outgoing, PutRequest, Share, payload};
+use super::{Channel, Receipt, Signal};
+use crate::event::Batch;
+
+/// What a source may have handed over that is not yet durable: enough to fill the next round
+/// while one is being synced.
+const BUDGET_BYTES: usize = 8 << 20;
+
+/// What a put costs of the budget beyond its events.
+const PUT_OVERHEAD_BYTES: usize = 512;
+
+/// A batch, and where it goes.
+pub struct Routed {
+    /// The events.
+    pub batch: Batch,
+    /// Their channels.
+    pub targets: Vec<Target>,
+    /// Why they go straight to those channels' dead letters.
+    pub rejected: Option<String>,
+}
+
+/// One of a source's channels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Target {
+    /// Its index among the source's channels.
+    pub channel: usize,
+    /// Whether it is skipped when it is full, rather than waited for.
+    pub optional: bool,
+}
+
+/// Commits to several channels of one group at once. Puts become durable in the order they came.
+pub struct Inlet {
+    id: usize,
+    owner: String,
+    channels: Vec<Channel>,
+    /// The channels whose logs hold the source's state. Every change to it goes to them all.
+    keepers: Vec<usize>,
+    budget: Arc<Semaphore>,
+    signal: Signal,
+}
+
+impl Inlet {
+    /// An inlet into `channels` for the source that stores its state as `owner` in those with the
+    /// indices `keepers`, whose logs must have been opened for that owner.
+    ///
+    /// # Panics
+    /// Unless there is a keeper, and all channels are of one group.
+    pub fn new(
+        owner: String,
+        channels: Vec<Channel>,
+        keepers: Vec<usize>,
+        signal: Signal,
+    ) -> Inlet {
+        let committer = &channels[keepers[0]].committer;
+        assert!(
+            channels
+                .iter()
+                .all(|channel| Arc::ptr_eq(&channel.committer, committer))
+        );
+        Inlet {
+            id: committer.next_inlet(),
+            owner,
+            channels,
+            keepers,
+            budget: Arc::new(Semaphore::new(BUDGET_BYTES)),
+            signal,
+        }
+    }
+
+    /// The channel that holds the source's state, or the first of several.
+    pub fn keeper(&self) -> &Channel {
+        &self.channels[self.keepers[0]]
+    }
+
+    /// The index of that channel.
+    pub fn keeper_index(&self) -> usize {
+        self.keepers[0]
+    }
+
+    /// Ends the blocking waits for this inlet's receipts when it is stopped.
+    pub fn signal(&self) -> &Signal {
+        &self.signal
+    }
+
+    /// The source's state, as far as it is durable.
+    pub fn saved(&self) -> BTreeMap<String, Vec<u8>> {
+        self.keeper().values(&self.owner)
+    }
+
+    /// The most events that one put should hold, so that no channel is taken past its capacity
+    /// and a small one still has several puts under way.
+    pub fn max_events(&self) -> usize {
+        let capacities = self
+            .channels
+            .iter()
+            .filter_map(|channel| channel.queue.settings.capacity);
+        capacities
+            .min()
+            .map_or(usize::MAX, |capacity| (capacity as usize / 4).max(1))
+    }
+
+    /// Hands over events and the changes to the source's state, to be committed as one. It waits
+    /// only while too much is in flight, which is how a full channel slows its source.
+    pub async fn put(
+        &self,
+        routed: Vec<Routed>,
+        positions: Vec<(String, Option<Vec<u8>>)>,
+    ) -> Receipt {
+        let batch_bytes: usize = routed.iter().map(|routed| routed.batch.bytes()).sum();
+        let position_bytes = positions
+            .iter()
+            .map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len));
+        let cost =
+            (PUT_OVERHEAD_BYTES + batch_bytes + position_bytes.sum::<usize>()).min(BUDGET_BYTES);
+        let shares = self.shares(routed, positions);
+        let budget = self.budget.clone().acquire_many_owned(cost as u32).await;
+        let (promise, receipt) = promise(self.signal.clone());
+        self.keeper().committer.put(PutRequest {
+            inlet: self.id,
+            shares,
+            promise,
+            _budget: budget.expect("the budget is never closed"),
+        });
+        receipt
+    }
+
+    /// Waits until no put is in flight.
+    pub async fn flush(&self) {
+        let _ = self.budget.acquire_many(BUDGET_BYTES as u32).await;
+    }
+
+    /// Checksums each batch once, however many channels get it.
+    fn shares(&self, routed: Vec<Routed>, values: Vec<(String, Option<Vec<u8>>)>) -> Vec<Share> {
+        let mut frames: BTreeMap<Target, Vec<Outgoing>> = BTreeMap::new();
+        for routed in routed.iter().filter(|routed| !routed.batch.is_empty()) {
+            for batch in routed.batch.split(FRAME_BYTES) {
+                let frame = Outgoing {
+                    payload: payload(&batch),
+                    batch,
+                    rejected: routed.rejected.clone(),
+                };
+                for &target in &routed.targets {
+                    frames.entry(target).or_default().push(frame.clone());
+                }
+            }
+        }
+        let share = |target: Target, frames, position| Share {
+            log: self.channels[target.channel].log,
+            optional: target.optional,
+            frames,
+            position,
+        };
+        let mut shares: Vec<_> = frames
+            .into_iter()
+            .map(|(to, frames)| share(to, frames, None))
+            .collect();
+        // A put of nothing at all still needs a round, to be answered in its turn.
+        if !values.is_empty() || shares.is_empty() {
+            let owner = self.owner.clone();
+            let position = Update { owner, values };
+            shares.extend(self.keepers.iter().map(|&channel| {
+                share(
+                    Target {
+                        channel,
+                        optional: false,
+                    },
+                    Vec::new(),
+                    Some(position.clone()),
+                )
+            }));
+        }
+        shares
+    }
+}

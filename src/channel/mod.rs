@@ -1,0 +1,257 @@
+//! The queue on top of a log. Every type of channel is this one.
+//!
+//! A source hands events to an [`Inlet`]. The [`Committer`] of its channels makes them durable, and
+//! only then shows them to sinks. A [`Delivery`] takes them from there through a [`Sink`].
+
+mod cache;
+mod committer;
+mod delivery;
+mod events;
+mod inlet;
+mod queue;
+mod receipt;
+mod request;
+mod round;
+mod signal;
+mod sink;
+pub mod status;
+mod types;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use wal::disk::Disk;
+use wal::{Change, Claim, ClaimId, Damage, LogView, Ranges};
+
+pub use committer::Committer;
+pub use delivery::{Delivery, SinkName};
+use events::Fetched;
+pub use events::{Events, Fetcher};
+pub use inlet::{Inlet, Routed, Target};
+use queue::Queue;
+pub use receipt::Receipt;
+use request::BookRequest;
+pub use signal::{Signal, Stopped};
+pub use sink::{Appetite, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
+pub use types::{ChannelSettings, TYPES};
+
+/// The longest that a change which nobody waits for is held back, to share a sync.
+const SOON_MS: u64 = 100;
+
+/// What a writer or a delivery wants after a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Another step at once.
+    Again,
+    /// Another when it is woken, or at this time in [`Disk::ticks_ms`].
+    Wait(Option<u64>),
+    /// None.
+    Done,
+}
+
+impl Step {
+    /// Waits as asked, and tells whether to go on.
+    fn rest(self, signal: &Signal, disk: &dyn Disk) -> bool {
+        if let Step::Wait(until) = self {
+            signal.wait(
+                until.map(|until| Duration::from_millis(until.saturating_sub(disk.ticks_ms()))),
+            );
+        }
+        self != Step::Done
+    }
+}
+
+/// A handle on a channel.
+#[derive(Clone)]
+pub struct Channel {
+    queue: Arc<Queue>,
+    /// The index of its log in the group.
+    log: usize,
+    committer: Arc<Committer>,
+}
+
+impl Channel {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.queue.name
+    }
+
+    /// Its log.
+    pub fn view(&self) -> &LogView {
+        &self.queue.view
+    }
+
+    /// The local disk and the clocks.
+    pub fn disk(&self) -> &Arc<dyn Disk> {
+        &self.committer.disk
+    }
+
+    /// Notes that the agent starts with these sinks, and hands them the claims of sinks that have
+    /// left. With no sink at all, those claims wait: their own may come back.
+    pub fn start(&self, sinks: &[SinkName]) {
+        let run = status::Run {
+            started_ms: self.disk().wall_ms(),
+            sinks: sinks.iter().map(|sink| sink.name.clone()).collect(),
+        };
+        let state = self.view().state();
+        let (changes, claims) = (status::start(&state, &run), state.claims.clone());
+        drop(state);
+        self.commit(changes);
+        for (id, claim) in claims {
+            if !sinks.is_empty() && !sinks.iter().any(|sink| sink.owns(&claim)) {
+                self.void(id, &claim, true);
+            }
+        }
+    }
+
+    /// Has the sinks stop once everything is delivered.
+    pub fn drain(&self) {
+        self.queue.announce(|inner| inner.draining = true);
+    }
+
+    /// Has the sinks finish what they have begun, and stop.
+    pub fn stop(&self) {
+        self.queue.announce(|inner| inner.stopping = true);
+    }
+
+    /// Commits `changes` to the books.
+    pub fn commit(&self, changes: Vec<Change>) -> Receipt {
+        self.book(changes, Ranges::default(), 0)
+    }
+
+    /// Commits `change` with the next round, or within 100 ms.
+    pub fn commit_soon(&self, change: Change) -> Receipt {
+        self.book(
+            vec![change],
+            Ranges::default(),
+            self.disk().ticks_ms() + SOON_MS,
+        )
+    }
+
+    fn book(&self, changes: Vec<Change>, release: Ranges, due_ms: u64) -> Receipt {
+        let (promise, receipt) = receipt::promise(Signal::default());
+        self.committer.book(BookRequest {
+            log: self.log,
+            changes,
+            release,
+            due_ms,
+            promise,
+        });
+        receipt
+    }
+
+    fn values(&self, owner: &str) -> BTreeMap<String, Vec<u8>> {
+        let state = self.view().state();
+        state
+            .owners
+            .get(owner)
+            .map(|owned| owned.values.clone())
+            .unwrap_or_default()
+    }
+
+    fn has_ready(&self) -> bool {
+        !self.queue.inner.lock().ready.is_empty()
+    }
+
+    /// Takes the oldest events that no sink has, from the cache or else from the log.
+    fn take(&self, fetcher: &mut Fetcher, appetite: Appetite) -> Result<Events, wal::Error> {
+        let mut events = Events::default();
+        let left = |events: &Events| appetite.events.max(1) - events.numbers().count();
+        while left(&events) > 0 && events.bytes() < appetite.bytes.max(1) {
+            let inner = self.queue.inner.lock();
+            let Some(first) = inner.ready.first().map(|range| range.start) else {
+                break;
+            };
+            let cached = inner.cache.get(first).cloned();
+            drop(inner);
+            let fetched = match cached
+                .as_ref()
+                .map_or_else(|| fetcher.fetch(first), |f| Ok(Fetched::Frame(f)))
+            {
+                Err(_) if !events.is_empty() => break,
+                fetched => fetched?,
+            };
+
+            // Another sink may have taken it while we read.
+            let mut inner = self.queue.inner.lock();
+            let Some((ready, ())) = inner.ready.get(first) else {
+                continue;
+            };
+            match fetched {
+                Fetched::Frame(frame) => {
+                    let wanted = first..ready.end.min(first.saturating_add(left(&events)));
+                    inner.withdraw(&events.push(frame, wanted).into());
+                }
+                Fetched::Damaged(mut damage) => {
+                    damage.lost = inner.ready.among(&damage.lost);
+                    inner.withdraw(&damage.lost);
+                    drop(inner);
+                    report_damage(&self.queue, &damage);
+                    self.book(vec![Change::Damaged(damage.clone())], damage.lost, 0);
+                }
+                Fetched::Gone => inner.withdraw(&(first..first + 1).into()),
+            }
+        }
+        Ok(events)
+    }
+
+    fn next_claim(&self) -> ClaimId {
+        let next = &mut self.queue.inner.lock().next_claim;
+        std::mem::replace(next, ClaimId(next.0.wrapping_add(1)))
+    }
+
+    /// Gives up a claim. Its events are offered again once that is durable.
+    fn void(&self, id: ClaimId, claim: &Claim, in_doubt: bool) -> Receipt {
+        let possible_repeats = if in_doubt { claim.events.count() } else { 0 };
+        if in_doubt {
+            tracing::warn!(
+                "channel {:?}: it cannot be known whether sink {:?} delivered {possible_repeats} events, \
+                 so they are sent again and may be repeats",
+                self.name(),
+                claim.sink
+            );
+        }
+        self.book(
+            vec![Change::Void {
+                id,
+                possible_repeats,
+            }],
+            claim.events.clone(),
+            0,
+        )
+    }
+
+    fn set_staged(&self, sink: &str, events: u64) {
+        let mut inner = self.queue.inner.lock();
+        if inner.staged.get(sink).copied().unwrap_or(0) != events {
+            inner.staged.insert(sink.to_owned(), events);
+            self.commit_soon(status::set_staged(inner.staged.values().sum()));
+        }
+    }
+
+    /// Dead letters that have no room hold the channel up, rather than vanish.
+    fn check_dead_letter_room(&self, more: u64) -> Result<(), Failure> {
+        let (held, capacity) = (
+            self.view().state().dead.count(),
+            self.queue.settings.dead_letter_capacity,
+        );
+        if more > 0 && held >= capacity {
+            return Err(format!(
+                "the channel holds {held} dead letters, and deadLetterCapacity is {capacity}"
+            )
+            .into());
+        }
+        Ok(())
+    }
+}
+
+fn report_damage(queue: &Queue, damage: &Damage) {
+    tracing::error!(
+        "channel {:?} is damaged in {:?}: {damage}. The rest is delivered, and the segment is kept as {}",
+        queue.name,
+        queue.view.dir(),
+        damage.place.segment.set_aside_name()
+    );
+}

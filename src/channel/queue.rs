@@ -1,0 +1,102 @@
+//! The part of a channel that lives in memory only: which pending events nobody has taken.
+
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+use wal::{ClaimId, LogView, Ranges};
+
+use super::cache::Cache;
+use super::events::Framed;
+use super::{ChannelSettings, Signal};
+
+/// Shared by a channel's writer and its sinks.
+pub struct Queue {
+    pub name: String,
+    pub view: LogView,
+    pub settings: ChannelSettings,
+    pub inner: Mutex<Inner>,
+}
+
+pub struct Inner {
+    /// Durable, pending, and neither claimed nor in a sink's hands.
+    pub ready: Ranges,
+    pub cache: Cache,
+    /// How many events each sink has staged and not yet claimed.
+    pub staged: BTreeMap<String, u64>,
+    pub next_claim: ClaimId,
+    /// Whether the log has no room, so that sinks should not sit on what they have staged.
+    pub cramped: bool,
+    /// Whether the sources are done, so that sinks stop once all is delivered.
+    pub draining: bool,
+    /// Whether sinks should finish what they have begun, and stop.
+    pub stopping: bool,
+    pub sinks: Vec<Signal>,
+}
+
+impl Queue {
+    pub fn new(name: String, view: LogView, settings: ChannelSettings) -> Queue {
+        let state = view.state();
+        let mut ready = state.pending.clone();
+        state
+            .claims
+            .values()
+            .for_each(|claim| ready.subtract(&claim.events));
+        let next_claim = state
+            .claims
+            .keys()
+            .last()
+            .map_or(0, |id| id.0.saturating_add(1));
+        drop(state);
+        let inner = Inner {
+            ready,
+            cache: Cache::new(settings.cache_bytes, settings.cache_events),
+            staged: BTreeMap::new(),
+            next_claim: ClaimId(next_claim),
+            cramped: false,
+            draining: false,
+            stopping: false,
+            sinks: Vec::new(),
+        };
+        Queue {
+            name,
+            view,
+            settings,
+            inner: Mutex::new(inner),
+        }
+    }
+
+    /// The pending events that count against the channel's capacity.
+    pub fn backlog(&self) -> u64 {
+        let staged: u64 = self.inner.lock().staged.values().sum();
+        self.view.state().pending.count().saturating_sub(staged)
+    }
+
+    /// Changes something that sinks may be waiting for, and wakes them.
+    pub fn announce(&self, change: impl FnOnce(&mut Inner)) {
+        let mut inner = self.inner.lock();
+        change(&mut inner);
+        inner.sinks.iter().for_each(Signal::wake);
+    }
+
+    /// Offers those of `events` that are still pending to the sinks again.
+    pub fn release(&self, events: &Ranges) {
+        let pending = self.view.state().pending.among(events);
+        self.announce(|inner| inner.ready.extend(pending.iter()));
+    }
+}
+
+impl Inner {
+    /// Shows sinks a frame that has become durable.
+    pub fn publish(&mut self, frame: Framed) {
+        self.ready.insert(frame.numbers());
+        if !self.sinks.is_empty() {
+            self.cache.offer(frame);
+        }
+    }
+
+    /// Takes `events` out of the sinks' reach.
+    pub fn withdraw(&mut self, events: &Ranges) {
+        self.ready.subtract(events);
+        self.cache.forget_all_before(&self.ready);
+    }
+}

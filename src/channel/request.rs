@@ -1,0 +1,64 @@
+//! What sources and sinks ask a group's writer to commit.
+
+use tokio::sync::OwnedSemaphorePermit;
+use wal::{Change, Payload, Ranges, Update};
+
+use super::receipt::Promise;
+use crate::event::Batch;
+
+/// Events for some of a source's channels, with the position that they bring it to.
+pub struct PutRequest {
+    /// Which inlet it came through. Those of one inlet are committed in order.
+    pub inlet: usize,
+    pub shares: Vec<Share>,
+    pub promise: Promise,
+    /// Its part of the inlet's budget of bytes in flight.
+    pub _budget: OwnedSemaphorePermit,
+}
+
+/// What a put has for one log.
+pub struct Share {
+    pub log: usize,
+    /// Whether the events are skipped, rather than waited with, if the log is full.
+    pub optional: bool,
+    pub frames: Vec<Outgoing>,
+    pub position: Option<Update>,
+}
+
+/// A batch on its way into a log.
+#[derive(Clone)]
+pub struct Outgoing {
+    pub batch: Batch,
+    pub payload: Payload,
+    /// Why it goes straight to the dead letters.
+    pub rejected: Option<String>,
+}
+
+/// Changes to the books of one log. They go before any put that waits, and in order.
+pub struct BookRequest {
+    pub log: usize,
+    pub changes: Vec<Change>,
+    /// Events to offer to the sinks again once this is durable.
+    pub release: Ranges,
+    /// The latest time for the commit. Until then it waits to share another's sync.
+    pub due_ms: u64,
+    pub promise: Promise,
+}
+
+impl Share {
+    pub fn events(&self) -> u64 {
+        self.frames.iter().map(|frame| frame.payload.events()).sum()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.frames
+            .iter()
+            .map(|frame| frame.payload.frame_bytes())
+            .sum()
+    }
+}
+
+/// `batch` as a frame.
+pub fn payload(batch: &Batch) -> Payload {
+    Payload::new(batch.len() as u64, batch.encode())
+}

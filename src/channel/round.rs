@@ -1,0 +1,159 @@
+//! Chooses which waiting puts go into the next round. This is where a channel is full or not.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use wal::{Change, Full, Log, Round};
+
+use super::queue::Queue;
+use super::request::{PutRequest, Share};
+
+/// Why a channel takes no events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fullness {
+    #[error("it holds its capacity of {0} events")]
+    Events(u64),
+    #[error(transparent)]
+    Log(Full),
+}
+
+/// A round in the making.
+pub struct Draft<'a> {
+    pub round: Round,
+    /// For each waiting put, in order: which of its shares are in the round, if it is.
+    pub admitted: Vec<Option<Vec<bool>>>,
+    /// The logs that turned events away.
+    pub full: BTreeMap<usize, Fullness>,
+    gates: Vec<Gate<'a>>,
+}
+
+/// What one log can take.
+pub struct Gate<'a> {
+    log: &'a Log,
+    capacity: Option<u64>,
+    refused: Option<Full>,
+    /// The backlog, with this round's events.
+    events: u64,
+    /// The number that the next event will get.
+    next: u64,
+    /// What the round may still add, once it has added something.
+    room: Option<u64>,
+}
+
+#[derive(PartialEq, Eq)]
+enum Verdict {
+    Take,
+    /// In a later round.
+    Defer,
+    Full(Fullness),
+}
+
+impl<'a> Gate<'a> {
+    /// `refused` is the reason if the log has just had no room.
+    pub fn new(log: &'a Log, queue: &Queue, refused: Option<Full>) -> Self {
+        let next = queue.view.state().next;
+        Gate {
+            log,
+            capacity: queue.settings.capacity,
+            refused,
+            events: queue.backlog(),
+            next,
+            room: None,
+        }
+    }
+
+    fn judge(&self, share: &Share) -> Verdict {
+        // An empty channel takes a put of any size, or a large one would wait for ever.
+        let over = |&capacity: &u64| self.events > 0 && self.events + share.events() > capacity;
+        if share.frames.is_empty() {
+            Verdict::Take
+        } else if let Some(full) = self.refused {
+            Verdict::Full(Fullness::Log(full))
+        } else if let Some(capacity) = self.capacity.filter(over) {
+            Verdict::Full(Fullness::Events(capacity))
+        } else if self.room.is_some_and(|room| share.bytes() > room) {
+            Verdict::Defer
+        } else {
+            Verdict::Take
+        }
+    }
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(gates: Vec<Gate<'a>>) -> Self {
+        Draft {
+            round: Round::new(),
+            admitted: Vec::new(),
+            full: BTreeMap::new(),
+            gates,
+        }
+    }
+
+    /// Adds each put that all its required channels can take, unless an earlier one of its inlet
+    /// has to wait.
+    pub fn admit(&mut self, puts: &VecDeque<PutRequest>) {
+        let mut held = BTreeSet::new();
+        for put in puts {
+            let admitted = (!held.contains(&put.inlet))
+                .then(|| self.try_admit(put))
+                .flatten();
+            if admitted.is_none() {
+                held.insert(put.inlet);
+            }
+            self.admitted.push(admitted);
+        }
+    }
+
+    fn try_admit(&mut self, put: &PutRequest) -> Option<Vec<bool>> {
+        let mut taken = Vec::with_capacity(put.shares.len());
+        let mut waits = false;
+        for share in &put.shares {
+            let verdict = self.gates[share.log].judge(share);
+            if let Verdict::Full(fullness) = verdict {
+                self.full.insert(share.log, fullness);
+            }
+            waits |= verdict == Verdict::Defer || (verdict != Verdict::Take && !share.optional);
+            taken.push(verdict == Verdict::Take);
+        }
+        if waits {
+            return None;
+        }
+        for (share, &taken) in put.shares.iter().zip(&taken) {
+            if taken {
+                self.add(share);
+            } else {
+                self.change(share.log, [Change::Skipped(share.events())]);
+            }
+        }
+        Some(taken)
+    }
+
+    pub fn change(&mut self, log: usize, changes: impl IntoIterator<Item = Change>) {
+        self.round.entry(log).or_default().changes.extend(changes);
+    }
+
+    fn add(&mut self, share: &Share) {
+        let (gate, entry) = (
+            &mut self.gates[share.log],
+            self.round.entry(share.log).or_default(),
+        );
+        if !share.frames.is_empty() {
+            let room = gate.room.unwrap_or_else(|| gate.log.room(share.bytes()));
+            gate.room = Some(room.saturating_sub(share.bytes()));
+            gate.events += share.events();
+        }
+        for frame in &share.frames {
+            let events = gate.next..gate.next + frame.payload.events();
+            gate.next = events.end;
+            entry.appends.push(frame.payload.clone());
+            entry
+                .changes
+                .extend(frame.rejected.clone().map(|reason| Change::Reject {
+                    events: events.into(),
+                    reason,
+                }));
+        }
+        entry
+            .changes
+            .extend(share.position.clone().map(Change::Update));
+    }
+}

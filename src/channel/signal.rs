@@ -1,0 +1,92 @@
+//! Wakes a component's thread, or tells it to stop.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+/// The agent is stopping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the agent is stopping")]
+pub struct Stopped;
+
+/// A thread waits on it, and anybody wakes it. A wake that comes before the wait is not lost.
+#[derive(Clone, Default)]
+pub struct Signal(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    flags: Mutex<Flags>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Flags {
+    woken: bool,
+    stopped: bool,
+    /// Counts the wakes of futures, which must not use up a wake that is meant for `wait`.
+    polls: u64,
+}
+
+impl Signal {
+    /// Ends the current or the next [`wait`](Self::wait).
+    pub fn wake(&self) {
+        self.0.change(|flags| flags.woken = true);
+    }
+
+    /// Ends this wait and all later ones.
+    pub fn stop(&self) {
+        self.0.change(|flags| flags.stopped = true);
+    }
+
+    /// Whether [`stop`](Self::stop) was called.
+    pub fn is_stopped(&self) -> bool {
+        self.0.flags.lock().stopped
+    }
+
+    /// Waits until woken or stopped, or for `timeout`.
+    pub fn wait(&self, timeout: Option<Duration>) {
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let mut flags = self.0.flags.lock();
+        let idle = |flags: &mut Flags| !flags.woken && !flags.stopped;
+        match deadline {
+            Some(deadline) => drop(self.0.changed.wait_while_until(&mut flags, idle, deadline)),
+            None => self.0.changed.wait_while(&mut flags, idle),
+        }
+        flags.woken = false;
+    }
+
+    /// Runs `future` on this thread until it is done, or would have to wait after a stop.
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> Result<T, Stopped> {
+        let waker = Waker::from(self.0.clone());
+        let mut future = pin!(future);
+        loop {
+            let seen = self.0.flags.lock().polls;
+            if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+                return Ok(output);
+            }
+            let mut flags = self.0.flags.lock();
+            self.0
+                .changed
+                .wait_while(&mut flags, |flags| flags.polls == seen && !flags.stopped);
+            if flags.polls == seen {
+                return Err(Stopped);
+            }
+        }
+    }
+}
+
+impl Shared {
+    fn change(&self, change: impl FnOnce(&mut Flags)) {
+        change(&mut self.flags.lock());
+        self.changed.notify_all();
+    }
+}
+
+impl Wake for Shared {
+    fn wake(self: Arc<Self>) {
+        self.change(|flags| flags.polls += 1);
+    }
+}

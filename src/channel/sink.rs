@@ -1,0 +1,173 @@
+//! What a sink has to supply. [`Delivery`](super::Delivery) drives it through four steps:
+//!
+//! 1. **Stage** events somewhere that is not yet final.
+//! 2. **Claim** them: the channel commits the sink's token for them.
+//! 3. **Finish** the claim, in a way that is safe to repeat with the same token.
+//! 4. **Settle**: the channel commits that they are delivered.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use wal::disk::Disk;
+use wal::{Change, Ranges};
+
+use super::{Channel, Events, Fetcher, status};
+
+/// Why a source or a sink cannot go on now. It is logged, and the step is tried again, for ever.
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// What one end of a flow can promise across a crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guarantee {
+    /// Nothing is lost or repeated there.
+    ExactlyOnce,
+    /// It falls short in the way that the text says, such as "repeats its last batch after a crash".
+    Weaker(&'static str),
+}
+
+/// Takes events from a channel to a destination. Its methods run on one thread, and may block.
+pub trait Sink: Send {
+    /// What it can promise.
+    fn guarantee(&self) -> Guarantee;
+
+    /// Prepares `events` without making them visible for good, and claims those that are ready.
+    /// The rest stay staged until a later call claims them.
+    fn stage(&mut self, events: Events, stage: &mut Stage) -> Result<(), Failure>;
+
+    /// Makes a claim final. Claims are finished in the order they were made, and before anything
+    /// new is staged if they are [retries](OpenClaim::is_retry).
+    fn finish(&mut self, claim: &mut OpenClaim) -> Result<Outcome, Failure>;
+
+    /// Forgets all that is staged or under way. It follows every failure: staged events go back to
+    /// the channel, and open claims come again as retries.
+    fn reset(&mut self) {}
+
+    /// How much to hand to [`stage`](Self::stage) next.
+    fn appetite(&self, _disk: &dyn Disk) -> Appetite {
+        Appetite::default()
+    }
+
+    /// When to call [`tick`](Self::tick), in [`Disk::ticks_ms`].
+    fn due_ms(&self) -> Option<u64> {
+        None
+    }
+
+    /// Does timed work. All earlier claims are durably settled by then, so a file can be rolled.
+    fn tick(&mut self, _stage: &mut Stage) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Claims all that is staged, because the agent stops or the log is full.
+    fn flush(&mut self, _stage: &mut Stage) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+/// How much a sink takes at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Appetite {
+    /// Never more events than this.
+    pub events: u64,
+    /// No further frame once there are this many bytes.
+    pub bytes: usize,
+    /// How many claims may be open. With two, one is being committed while the other is finished.
+    pub claims: usize,
+}
+
+impl Default for Appetite {
+    fn default() -> Self {
+        Appetite {
+            events: u64::MAX,
+            bytes: 8 << 20,
+            claims: 2,
+        }
+    }
+}
+
+/// How finishing a claim ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The events are at the destination, durably.
+    Done,
+    /// None of them is there or ever will be. They are staged again.
+    NotDone,
+    /// The evidence is gone for good. They are staged again, and counted as possible repeats.
+    Unknown,
+}
+
+/// Collects what a sink decides while it stages. If the call fails, only its notes count.
+pub struct Stage<'a> {
+    pub(super) channel: &'a Channel,
+    pub(super) owner: &'a str,
+    pub(super) claims: Vec<(Ranges, Vec<u8>)>,
+    pub(super) rejected: Vec<(Ranges, String)>,
+}
+
+impl Stage<'_> {
+    /// Claims staged events. `token` must tell all that finishing needs, even after a restart with
+    /// other settings.
+    pub fn claim(&mut self, events: Ranges, token: Vec<u8>) {
+        self.claims.push((events, token));
+    }
+
+    /// Sends staged events that can never be delivered to the dead letters.
+    pub fn reject(&mut self, events: Ranges, reason: impl Into<String>) {
+        self.rejected.push((events, reason.into()));
+    }
+
+    /// Stores a value, or removes it, and waits until that is durable: the name of a temporary
+    /// file before it is created, say.
+    pub fn note(&self, key: &str, value: Option<Vec<u8>>) -> Result<(), Failure> {
+        Ok(self
+            .channel
+            .commit(vec![status::set(self.owner, key, value)])
+            .wait()?)
+    }
+
+    /// What this sink has stored.
+    pub fn notes(&self) -> BTreeMap<String, Vec<u8>> {
+        self.channel.values(self.owner)
+    }
+
+    /// The local disk and the clocks.
+    pub fn disk(&self) -> &Arc<dyn Disk> {
+        self.channel.disk()
+    }
+}
+
+/// A claim that is durable and is to be finished.
+pub struct OpenClaim<'a> {
+    pub(super) channel: &'a Channel,
+    pub(super) fetcher: &'a mut Fetcher,
+    pub(super) events: &'a Ranges,
+    pub(super) token: &'a [u8],
+    pub(super) is_retry: bool,
+}
+
+impl<'a> OpenClaim<'a> {
+    /// What the sink gave to [`Stage::claim`].
+    pub fn token(&self) -> &'a [u8] {
+        self.token
+    }
+
+    /// Whether a crash or a failure has come since it was staged, so that it may be partly done.
+    pub fn is_retry(&self) -> bool {
+        self.is_retry
+    }
+
+    /// Reads the claim's events from the log, less any that damage has cost.
+    pub fn events(&mut self) -> Result<Events, Failure> {
+        let mut wanted = self.channel.view().state().pending.among(self.events);
+        let (events, damage) = self.fetcher.load(&mut wanted, usize::MAX)?;
+        for damage in damage {
+            super::report_damage(&self.channel.queue, &damage);
+            self.channel.commit(vec![Change::Damaged(damage)]);
+        }
+        Ok(events)
+    }
+
+    /// The local disk and the clocks.
+    pub fn disk(&self) -> &'a Arc<dyn Disk> {
+        self.channel.disk()
+    }
+}

@@ -1,0 +1,158 @@
+//! What a running agent writes into a log for `inspect`, so that it outlives the agent.
+
+use serde::{Deserialize, Serialize};
+use wal::disk::Disk;
+use wal::{Change, LogView, State, Update, codec};
+
+use crate::retry::Throttle;
+use crate::text::printable;
+
+const RUN: &str = "run";
+const PROBLEMS: &str = "problems";
+const STAGED: &str = "staged";
+
+/// The subject of a channel's own problem, which is that it is full.
+pub const CHANNEL: &str = "channel";
+
+/// How long sinks must fail or hang, with events pending, for a channel to be stuck.
+pub const STUCK_MS: u64 = 10_000;
+
+/// The agent's last start.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Run {
+    /// By the wall clock.
+    pub started_ms: u64,
+    /// The sinks that drain the channel.
+    pub sinks: Vec<String>,
+}
+
+/// Something that has been failing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Problem {
+    /// The first failure since the last success, by the wall clock.
+    pub since_ms: u64,
+    /// A time at which it still failed.
+    pub seen_ms: u64,
+    /// What fails and why.
+    pub text: String,
+}
+
+/// The subject of a sink's problem.
+pub fn sink_subject(name: &str) -> String {
+    format!("sink {name}")
+}
+
+/// The last start that `state` knows of.
+pub fn run(state: &State) -> Run {
+    state
+        .value(RUN, RUN)
+        .and_then(codec::decode)
+        .unwrap_or_default()
+}
+
+/// The problems that `state` knows of, by subject.
+pub fn problems(state: &State) -> impl Iterator<Item = (&str, Problem)> {
+    let values = state
+        .owners
+        .get(PROBLEMS)
+        .into_iter()
+        .flat_map(|owned| &owned.values);
+    values.filter_map(|(subject, value)| Some((subject.as_str(), codec::decode(value)?)))
+}
+
+/// How many pending events the sinks have staged.
+pub fn staged(state: &State) -> u64 {
+    state
+        .value(STAGED, STAGED)
+        .and_then(codec::decode)
+        .unwrap_or(0)
+}
+
+pub(super) fn set_staged(events: u64) -> Change {
+    set(STAGED, STAGED, Some(codec::encode(&events)))
+}
+
+/// Notes a start. Only the problems of its sinks carry over, so that they keep their age.
+pub(super) fn start(state: &State, run: &Run) -> Vec<Change> {
+    let carries_over = |subject: &str| run.sinks.iter().any(|sink| sink_subject(sink) == subject);
+    let stale = problems(state).filter(|(subject, _)| !carries_over(subject));
+    let cleared = stale.map(|(subject, _)| set(PROBLEMS, subject, None));
+    cleared
+        .chain([set(RUN, RUN, Some(codec::encode(run))), set_staged(0)])
+        .collect()
+}
+
+pub(super) fn set(owner: &str, key: &str, value: Option<Vec<u8>>) -> Change {
+    Change::Update(Update {
+        owner: owner.to_owned(),
+        values: vec![(key.to_owned(), value)],
+    })
+}
+
+/// Logs one subject's failures at a limited rate, and gives the changes that record them.
+pub struct Reporter {
+    subject: String,
+    current: Option<Problem>,
+    throttle: Throttle,
+    /// Whether the current problem was logged, so that its end should be.
+    logged: bool,
+}
+
+impl Reporter {
+    /// A reporter that carries on with the problem which the log has for `subject`, if any.
+    pub fn new(view: &LogView, subject: String) -> Reporter {
+        let stored = view
+            .state()
+            .value(PROBLEMS, &subject)
+            .and_then(codec::decode);
+        Reporter {
+            current: stored.filter(|_| subject.starts_with(&sink_subject(""))),
+            subject,
+            throttle: Throttle::default(),
+            logged: false,
+        }
+    }
+
+    /// Notes a failure.
+    pub fn fail(&mut self, text: String, disk: &dyn Disk) -> Option<Change> {
+        let (now_ms, text) = (disk.wall_ms(), printable(text.as_bytes()));
+        let since_ms = self
+            .current
+            .as_ref()
+            .map_or(now_ms, |problem| problem.since_ms);
+        let log = self.throttle.allows(disk.ticks_ms());
+        if log {
+            self.logged = true;
+            match now_ms.saturating_sub(since_ms) / 1000 {
+                0 => tracing::warn!("{text}"),
+                seconds => tracing::warn!("{text} (for {seconds} s now)"),
+            }
+        }
+        let is_old = |at_ms: u64| at_ms.saturating_sub(since_ms) >= STUCK_MS;
+        let is_news = |known: &Problem| {
+            is_old(now_ms) != is_old(known.seen_ms) || (log && known.text != text)
+        };
+        self.current.as_ref().is_none_or(is_news).then(|| {
+            let problem = self.current.insert(Problem {
+                since_ms,
+                seen_ms: now_ms,
+                text,
+            });
+            set(PROBLEMS, &self.subject, Some(codec::encode(problem)))
+        })
+    }
+
+    /// Whether the last thing noted was a failure.
+    pub fn is_failing(&self) -> bool {
+        self.current.is_some()
+    }
+
+    /// Notes a success.
+    pub fn clear(&mut self) -> Option<Change> {
+        let problem = self.current.take()?;
+        if std::mem::take(&mut self.logged) {
+            tracing::info!("resolved: {}", problem.text);
+        }
+        Some(set(PROBLEMS, &self.subject, None))
+    }
+}

@@ -1,0 +1,169 @@
+//! `flume-wal check`.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::target::{Configuration, Loaded};
+use super::{Verdict, report};
+use crate::channel::Guarantee;
+use crate::config::{Finding, Severity};
+use crate::plan::{Plan, Registry, SinkPlan, SourcePlan};
+use crate::text::printable;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    configuration: Configuration,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Checked {
+    ok: bool,
+    agent: Option<String>,
+    flows: Vec<Flow>,
+    findings: Vec<Finding>,
+}
+
+/// One way through the agent.
+#[derive(Serialize)]
+struct Flow {
+    source: Option<Stop>,
+    interceptors: Vec<&'static str>,
+    channel: Stop,
+    sink: Option<Stop>,
+    exactly_once: bool,
+    /// Where it falls short of that.
+    shortfalls: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Stop {
+    name: String,
+    #[serde(rename = "type")]
+    kind: String,
+}
+
+pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
+    let Loaded { agent, findings } = arguments.configuration.load(registry)?;
+    let plan = agent.map(|(plan, _)| plan);
+    let checked = Checked {
+        ok: plan.is_some() && (!arguments.strict || findings.is_empty()),
+        flows: plan.as_ref().map(flows).unwrap_or_default(),
+        agent: plan.map(|plan| plan.agent),
+        findings,
+    };
+    report(arguments.json, &checked)?;
+    Ok(checked.ok)
+}
+
+fn flows(plan: &Plan) -> Vec<Flow> {
+    let mut flows = Vec::new();
+    for channel in 0..plan.channels.len() {
+        let sources = or_none(
+            plan.sources
+                .iter()
+                .filter(|source| source.channels.contains(&channel)),
+        );
+        let sinks = or_none(plan.sinks.iter().filter(|sink| sink.channel == channel));
+        for &source in &sources {
+            flows.extend(sinks.iter().map(|&sink| flow(plan, source, channel, sink)));
+        }
+    }
+    flows
+}
+
+fn or_none<T>(items: impl Iterator<Item = T>) -> Vec<Option<T>> {
+    let items: Vec<_> = items.map(Some).collect();
+    if items.is_empty() { vec![None] } else { items }
+}
+
+fn flow(plan: &Plan, source: Option<&SourcePlan>, channel: usize, sink: Option<&SinkPlan>) -> Flow {
+    let stop = |name: &str, kind: &str| Stop {
+        name: name.to_owned(),
+        kind: kind.to_owned(),
+    };
+    let is_optional = |source: &SourcePlan| {
+        let at = source.channels.iter().position(|&index| index == channel);
+        at.is_some_and(|at| source.selector.is_always_optional(at))
+    };
+    let channel = &plan.channels[channel];
+    let of_channel = match (source.is_some_and(is_optional), sink) {
+        (_, None) => Guarantee::Weaker("has no sink"),
+        (true, _) => Guarantee::Weaker("is optional, and skips events while it is full"),
+        _ => Guarantee::ExactlyOnce,
+    };
+    let ends = [
+        source.map(|source| (&source.name, source.source.guarantee())),
+        Some((&channel.name, of_channel)),
+        sink.map(|sink| (&sink.who.name, sink.sink.guarantee())),
+    ];
+    let shortfall = |(name, guarantee)| match guarantee {
+        Guarantee::ExactlyOnce => None,
+        Guarantee::Weaker(how) => Some(format!("{name} {how}")),
+    };
+    let shortfalls: Vec<_> = ends.into_iter().flatten().filter_map(shortfall).collect();
+    Flow {
+        source: source.map(|source| stop(&source.name, source.kind)),
+        interceptors: source
+            .iter()
+            .flat_map(|source| &source.interceptors)
+            .map(|(kind, _)| *kind)
+            .collect(),
+        channel: stop(&channel.name, channel.kind),
+        sink: sink.map(|sink| stop(&sink.who.name, &sink.who.kind)),
+        exactly_once: shortfalls.is_empty(),
+        shortfalls,
+    }
+}
+
+impl fmt::Display for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.findings
+            .iter()
+            .try_for_each(|finding| writeln!(f, "{finding}\n"))?;
+        if let Some(agent) = &self.agent {
+            writeln!(f, "agent {}", printable(agent.as_bytes()))?;
+        }
+        self.flows
+            .iter()
+            .try_for_each(|flow| writeln!(f, "  {}", printable(flow.to_string().as_bytes())))?;
+        let errors = self
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Error)
+            .count();
+        writeln!(
+            f,
+            "errors: {errors}, warnings: {}",
+            self.findings.len() - errors
+        )
+    }
+}
+
+impl fmt::Display for Flow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let show = |stop: &Stop| format!("{} ({})", stop.name, stop.kind);
+        let interceptors = self.interceptors.iter().map(|kind| format!("[{kind}]"));
+        let later = [&self.channel].into_iter().chain(&self.sink).map(show);
+        let way: Vec<_> = self
+            .source
+            .iter()
+            .map(show)
+            .chain(interceptors)
+            .chain(later)
+            .collect();
+        let promise = if self.exactly_once {
+            "exactly once".into()
+        } else {
+            self.shortfalls.join("; ")
+        };
+        write!(f, "{}: {promise}", way.join(" -> "))
+    }
+}

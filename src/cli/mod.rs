@@ -1,0 +1,105 @@
+//! The command line. Exit status: 0 good, 1 a problem found, 2 bad usage.
+
+mod agent;
+mod check;
+mod dump;
+mod inspect;
+mod repair;
+mod target;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use serde::Serialize;
+
+use crate::channel::Failure;
+use crate::plan::Registry;
+use crate::text::printable;
+
+/// Ships logs by an Apache Flume configuration, exactly once.
+#[derive(Parser)]
+#[command(
+    name = "flume-wal",
+    version,
+    after_help = "Exit status: 0 good, 1 a problem found, 2 bad usage."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run an agent until SIGTERM or SIGINT
+    Agent(agent::Arguments),
+    /// Check a configuration, and show its flows and what each guarantees
+    Check(check::Arguments),
+    /// Show each channel's backlog and, if it is stuck, why
+    Inspect(inspect::Arguments),
+    /// Check every checksum of a store
+    Verify(repair::VerifyArguments),
+    /// Write off a store's damage, or a log that is gone
+    Repair(repair::RepairArguments),
+    /// Print a channel's pending events or dead letters
+    Dump(dump::Arguments),
+    /// Print the version
+    Version,
+}
+
+/// Whether a command found all to be well.
+type Verdict = Result<bool, Failure>;
+
+/// Runs the process's command line, with the types in `registry`.
+pub fn main(registry: &Registry) -> ExitCode {
+    let verdict = match Arguments::parse().command {
+        Command::Agent(arguments) => agent::run(&arguments, registry),
+        Command::Check(arguments) => check::run(&arguments, registry),
+        Command::Inspect(arguments) => inspect::run(&arguments, registry),
+        Command::Verify(arguments) => repair::verify(&arguments, registry),
+        Command::Repair(arguments) => repair::repair(&arguments, registry),
+        Command::Dump(arguments) => dump::run(&arguments, registry),
+        Command::Version => {
+            say(format_args!("flume-wal {}", env!("CARGO_PKG_VERSION"))).map(|()| true)
+        }
+    };
+    let is_closed_pipe = |error: &Failure| {
+        error
+            .downcast_ref()
+            .is_some_and(|e: &std::io::Error| e.kind() == ErrorKind::BrokenPipe)
+    };
+    match verdict {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            complain(format_args!(
+                "error: {}",
+                printable(error.to_string().as_bytes())
+            ));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Prints a line, without the panic of `println!` on a closed pipe.
+fn say(text: impl std::fmt::Display) -> Result<(), Failure> {
+    Ok(writeln!(
+        std::io::stdout(),
+        "{}",
+        text.to_string().trim_end()
+    )?)
+}
+
+fn complain(text: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+/// Prints a report for a program or for a person.
+fn report(json: bool, report: &(impl Serialize + std::fmt::Display)) -> Result<(), Failure> {
+    if json {
+        say(serde_json::to_string_pretty(report)?)
+    } else {
+        say(report)
+    }
+}

@@ -1,0 +1,196 @@
+//! `flume-wal verify` and `flume-wal repair`, which is `verify` that puts what it finds in the books.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use wal::disk::{Disk, OsDisk};
+use wal::{Limits, LogSpec, Surveyed};
+
+use super::target::{StoreArguments, Target};
+use super::{Verdict, report};
+use crate::agent::control::{self, Request};
+use crate::channel::Failure;
+use crate::inspect::{self, Survey, Verified, remedy};
+use crate::plan::Registry;
+use crate::text::printable;
+
+#[derive(clap::Args)]
+pub struct VerifyArguments {
+    #[command(flatten)]
+    store: StoreArguments,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct RepairArguments {
+    #[command(flatten)]
+    verify: VerifyArguments,
+    /// Declare that this channel's absent log is gone for good, with any events in it
+    #[arg(long, value_name = "CHANNEL")]
+    forget: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    ok: bool,
+    channels: Vec<ChannelOutcome>,
+    /// What was done, or what to do.
+    summary: String,
+}
+
+#[derive(Serialize)]
+struct ChannelOutcome {
+    name: String,
+    checked_bytes: u64,
+    lost_events: u64,
+    damage: Vec<String>,
+}
+
+pub fn verify(arguments: &VerifyArguments, registry: &Registry) -> Verdict {
+    let target = arguments.store.target(registry)?;
+    let survey = target.survey()?;
+    let channels = outcomes(
+        &target,
+        &survey,
+        &inspect::verify(&target.home.root, &target.specs, &survey)?,
+    );
+    let ok = channels.iter().all(|channel| channel.damage.is_empty());
+    let summary = match ok {
+        true => "every checksum matches".into(),
+        false => format!(
+            "Everything else can be delivered. {}",
+            remedy::damaged(&target.home.root)
+        ),
+    };
+    report(
+        arguments.json,
+        &Outcome {
+            ok,
+            channels,
+            summary,
+        },
+    )?;
+    Ok(ok)
+}
+
+pub fn repair(arguments: &RepairArguments, registry: &Registry) -> Verdict {
+    let target = arguments.verify.store.target(registry)?;
+    let root = &target.home.root;
+    let mut survey = target.survey()?;
+    let mut done = Vec::new();
+    for name in &arguments.forget {
+        forget(&target, name)?;
+        done.push(format!("the absent log of channel {name:?} is forgotten"));
+        survey = Survey::take(root, &target.specs)?;
+    }
+    let verified = inspect::verify(root, &target.specs, &survey)?;
+    let channels = outcomes(&target, &survey, &verified);
+    let in_use = || survey.logs.iter().filter(|log| !log.retired);
+    let ok = in_use().all(|log| log.view.is_some());
+
+    let damaged = verified
+        .into_iter()
+        .filter(|log| !log.retired && log.reported.len() + log.found.len() > 0);
+    let requests: Vec<_> = damaged
+        .map(|log| Request::Repair {
+            channel: log.name,
+            damage: log.found,
+        })
+        .collect();
+    if !ok {
+        done.push("nothing can be repaired while a log is absent".into());
+    } else if !requests.is_empty() {
+        control::perform(
+            &target.home,
+            &in_use().map(spec).collect::<Vec<_>>(),
+            requests,
+        )?;
+        done.push("the damage is written off; its segments are kept as *.damaged once their other events are delivered".into());
+    }
+    let summary = if done.is_empty() {
+        "there was nothing to repair".into()
+    } else {
+        done.join("; ")
+    };
+    report(
+        arguments.verify.json,
+        &Outcome {
+            ok,
+            channels,
+            summary,
+        },
+    )?;
+    Ok(ok)
+}
+
+fn forget(target: &Target, name: &str) -> Result<(), Failure> {
+    let disk: Arc<dyn Disk> = Arc::new(OsDisk);
+    match wal::forget(&disk, &target.home.root, name)? {
+        0 => Err(format!("no log of channel {name:?} is absent, so nothing was forgotten").into()),
+        _ => Ok(()),
+    }
+}
+
+/// Opens a log as the agent last had it.
+fn spec(log: &Surveyed) -> LogSpec {
+    LogSpec {
+        name: log.name.clone(),
+        dir: log.dir.clone(),
+        limits: Limits::default(),
+        owners: Vec::new(),
+    }
+}
+
+fn outcomes(target: &Target, survey: &Survey, verified: &[Verified]) -> Vec<ChannelOutcome> {
+    let present = verified.iter().map(|log| {
+        let damage = || log.reported.iter().chain(&log.found);
+        ChannelOutcome {
+            name: log.name.clone(),
+            checked_bytes: log.bytes,
+            lost_events: damage().map(|damage| damage.lost.count()).sum(),
+            damage: damage().map(ToString::to_string).collect(),
+        }
+    });
+    let absent = survey
+        .logs
+        .iter()
+        .filter(|log| log.view.is_none() && !log.retired);
+    let absent = absent.map(|log| ChannelOutcome {
+        name: log.name.clone(),
+        checked_bytes: 0,
+        lost_events: 0,
+        damage: vec![format!(
+            "its log is absent from {:?}. {}",
+            log.dir,
+            remedy::absent(&target.home.root, &log.name)
+        )],
+    });
+    present.chain(absent).collect()
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let show = |text: &str| printable(text.as_bytes());
+        for channel in &self.channels {
+            let verdict = if channel.damage.is_empty() {
+                "intact"
+            } else {
+                "damaged"
+            };
+            let size = indicatif::HumanBytes(channel.checked_bytes);
+            writeln!(
+                f,
+                "channel {} is {verdict} ({size} checked)",
+                show(&channel.name)
+            )?;
+            channel
+                .damage
+                .iter()
+                .try_for_each(|damage| writeln!(f, "  {}", show(damage)))?;
+        }
+        writeln!(f, "{}", show(&self.summary))
+    }
+}

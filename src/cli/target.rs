@@ -1,0 +1,136 @@
+//! The options that name a configuration, or a store.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use wal::LogSpec;
+
+use crate::agent::{Home, Owner};
+use crate::channel::Failure;
+use crate::config::{Finding, Severity};
+use crate::inspect::Survey;
+use crate::plan::{self, Plan, Registry, Request};
+
+/// Names an agent in a configuration file.
+#[derive(Args)]
+pub struct Configuration {
+    /// The Flume configuration file
+    #[arg(short = 'f', long = "conf-file", value_name = "FILE", required = true)]
+    pub file: Option<PathBuf>,
+    /// The agent; needed only if the file has several
+    #[arg(short, long)]
+    name: Option<String>,
+    /// The store's directory [default: $STATE_DIRECTORY, or a folder in ~/.local/state/flume-wal]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Sets what `${sys:NAME}` stands for in the file
+    #[arg(short = 'D', value_name = "NAME=VALUE")]
+    defines: Vec<String>,
+}
+
+/// Names a store, by its configuration or by its directory.
+#[derive(Args)]
+#[command(mut_arg("file", |file| file.required(false).required_unless_present_any(["dir", "data_dir"])))]
+pub struct StoreArguments {
+    #[command(flatten)]
+    configuration: Configuration,
+    /// The store's directory, in place of -f
+    #[arg(conflicts_with = "data_dir")]
+    dir: Option<PathBuf>,
+}
+
+/// A configuration that was read.
+pub struct Loaded {
+    /// Unless a finding is an error.
+    pub agent: Option<(Plan, Owner)>,
+    pub findings: Vec<Finding>,
+}
+
+/// A store, and the logs that its configuration wants, if that is known.
+pub struct Target {
+    pub home: Home,
+    pub specs: Vec<LogSpec>,
+}
+
+impl Configuration {
+    /// The `-D` options.
+    pub fn system(&self) -> BTreeMap<String, String> {
+        let pairs = self
+            .defines
+            .iter()
+            .map(|define| define.split_once('=').unwrap_or((define, "")));
+        pairs
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect()
+    }
+
+    pub fn load(&self, registry: &Registry) -> Result<Loaded, Failure> {
+        let file = self.file.as_deref().unwrap_or(Path::new(""));
+        let text = plan::read(file)
+            .map_err(|error| format!("cannot read the configuration {file:?}: {error}"))?;
+        let request = Request {
+            file: &file.to_string_lossy(),
+            agent: self.name.as_deref(),
+            system: &self.system(),
+        };
+        let (plan, findings) = Plan::check(&text, request, registry);
+        let agent = plan.map(|plan| {
+            let owner = Owner::new(&plan.agent, file, &text);
+            (plan, owner)
+        });
+        Ok(Loaded { agent, findings })
+    }
+
+    pub fn home(&self, owner: &Owner) -> Result<Home, Failure> {
+        Ok(Home::find(self.data_dir.as_deref(), owner)?)
+    }
+}
+
+impl StoreArguments {
+    pub fn target(&self, registry: &Registry) -> Result<Target, Failure> {
+        let named = self
+            .dir
+            .as_deref()
+            .or(self.configuration.data_dir.as_deref())
+            .map(Home::at);
+        let by_directory = |home| Target {
+            home,
+            specs: Vec::new(),
+        };
+        if let (None, Some(home)) = (&self.configuration.file, &named) {
+            return Ok(by_directory(home.clone()));
+        }
+        let Loaded { agent, findings } = self.configuration.load(registry)?;
+        match (agent, named) {
+            (Some((plan, owner)), named) => {
+                let home = named.map_or_else(|| self.configuration.home(&owner), Ok)?;
+                Ok(Target {
+                    specs: home.logs(&plan),
+                    home,
+                })
+            }
+            // A file that was broken after the agent started is no reason not to look.
+            (None, Some(home)) => Ok(by_directory(home)),
+            (None, None) => {
+                let errors = findings
+                    .iter()
+                    .filter(|finding| finding.severity == Severity::Error);
+                errors.for_each(|finding| super::complain(format_args!("{finding}\n")));
+                Err("the configuration has errors; mend them, or name the store's directory in its place".into())
+            }
+        }
+    }
+}
+
+impl Target {
+    /// Reads the store, which must exist.
+    pub fn survey(&self) -> Result<Survey, Failure> {
+        let survey = Survey::take(&self.home.root, &self.specs)?;
+        if survey.logs.is_empty() {
+            let root = &self.home.root;
+            return Err(format!("there is no store in {root:?}; if the agent was given --data-dir, give the same here").into());
+        }
+        Ok(survey)
+    }
+}

@@ -1,0 +1,47 @@
+//! Reads a store without changing it, whether its agent is running, dead or hung.
+
+pub mod remedy;
+mod report;
+mod verify;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use wal::disk::{Disk, OsDisk};
+use wal::{LogSpec, Surveyed};
+
+pub use report::{ChannelReport, Report, Status};
+pub use verify::{Verified, verify};
+
+/// Reads that may be needed for one that no commit of a running agent disturbs.
+const TRIES: usize = 20;
+
+/// A store as it was at one moment.
+pub struct Survey {
+    /// Whether an agent has it open.
+    pub running: bool,
+    /// Its logs.
+    pub logs: Vec<Surveyed>,
+}
+
+impl Survey {
+    /// Reads the store in `root`, which should have the logs in `specs`.
+    pub fn take(root: &Path, specs: &[LogSpec]) -> Result<Survey, wal::Error> {
+        let disk: Arc<dyn Disk> = Arc::new(OsDisk);
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let running = wal::is_locked(&*disk, root);
+            let logs = wal::survey(&disk, root, specs);
+            // A commit that is being written, or a segment that is being freed, looks like damage.
+            let is_calm =
+                |logs: &Vec<Surveyed>| logs.iter().all(|log| log.view.is_some() && !log.has_gaps);
+            if !running || tries == TRIES || logs.as_ref().is_ok_and(is_calm) {
+                return Ok(Survey {
+                    running,
+                    logs: logs?,
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The `timestamp` interceptor.
+
+use super::{Interceptor, set_header};
+use crate::config::{Component, Property};
+use crate::event::Batch;
+
+const HEADER: Property<String> =
+    Property::new("headerName", "The header's name.").default("timestamp");
+const PRESERVE: Property<bool> = Property::new(
+    "preserveExisting",
+    "Whether an event that has the header keeps its own.",
+)
+.default("false");
+
+pub const TIMESTAMP: Component<Box<dyn Interceptor>> = Component {
+    name: "timestamp",
+    class: "org.apache.flume.interceptor.TimestampInterceptor$Builder",
+    doc: "Sets a header to the time of ingest, in milliseconds since 1970.",
+    properties: &[HEADER.declaration, PRESERVE.declaration],
+    build: |settings| {
+        Ok(Box::new(Timestamp {
+            header: settings.get(&HEADER),
+            preserve: settings.get(&PRESERVE),
+        }))
+    },
+};
+
+struct Timestamp {
+    header: String,
+    preserve: bool,
+}
+
+impl Interceptor for Timestamp {
+    fn intercept(&self, batch: Batch, _: &mut Vec<(Batch, String)>) -> Batch {
+        let now = batch.ingested_ms().to_string();
+        set_header(batch, &self.header, &now, self.preserve)
+    }
+}

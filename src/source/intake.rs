@@ -1,0 +1,186 @@
+//! A source's view of the agent: its interceptors, its selector and its channels.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::{Receipt, Saved, Signal, Source, Stopped};
+use crate::channel::status::Reporter;
+use crate::channel::{Inlet, Routed, Target};
+use crate::event::Batch;
+use crate::interceptor::Interceptor;
+use crate::retry::Backoff;
+use crate::selector::Selector;
+
+/// Problems of one source that are kept for `inspect` at a time.
+const MAX_PROBLEMS: usize = 100;
+
+/// A source that ran this long before it failed is started again without delay.
+const HEALTHY_MS: u64 = 10_000;
+
+/// Events, with the changes to the source's state that go with them. All of it is committed or none.
+#[derive(Debug, Default)]
+pub struct Put {
+    /// The events.
+    pub batches: Vec<Batch>,
+    /// Keys with their new values; `None` removes one.
+    pub positions: Vec<(String, Option<Vec<u8>>)>,
+}
+
+/// Where a source puts its events. Its threads and tasks may share it.
+pub struct Intake {
+    name: String,
+    inlet: Inlet,
+    interceptors: Vec<Box<dyn Interceptor>>,
+    selector: Box<dyn Selector>,
+    orphaned: Vec<Saved>,
+    draining: bool,
+    problems: Mutex<BTreeMap<String, Reporter>>,
+}
+
+impl Intake {
+    /// The intake of the source called `name`.
+    pub fn new(
+        name: String,
+        inlet: Inlet,
+        interceptors: Vec<Box<dyn Interceptor>>,
+        selector: Box<dyn Selector>,
+    ) -> Intake {
+        Intake {
+            name,
+            inlet,
+            interceptors,
+            selector,
+            orphaned: Vec::new(),
+            draining: false,
+            problems: Mutex::default(),
+        }
+    }
+
+    /// Sets what [`orphaned`](Self::orphaned) and [`draining`](Self::draining) answer.
+    pub fn with(self, orphaned: Vec<Saved>, draining: bool) -> Intake {
+        Intake {
+            orphaned,
+            draining,
+            ..self
+        }
+    }
+
+    /// Runs `source` until it returns without a failure, and waits for what it has put.
+    pub fn drive(&self, source: &mut dyn Source) {
+        let (disk, signal) = (self.inlet.keeper().disk(), self.signal());
+        let mut backoff = Backoff::default();
+        loop {
+            let started_ms = disk.ticks_ms();
+            let result = source.run(self);
+            let flushed = signal.block_on(self.inlet.flush());
+            let (Err(failure), Ok(()), false) = (result, flushed, signal.is_stopped()) else {
+                return;
+            };
+            self.problem("", Some(format!("{failure}. It keeps trying")));
+            if disk.ticks_ms() - started_ms >= HEALTHY_MS {
+                backoff.reset();
+            }
+            backoff.fail(disk.ticks_ms());
+            while let Some(until) = backoff
+                .waiting_until(disk.ticks_ms())
+                .filter(|_| !signal.is_stopped())
+            {
+                signal.wait(Some(Duration::from_millis(
+                    until.saturating_sub(disk.ticks_ms()),
+                )));
+            }
+        }
+    }
+
+    /// The source's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the source has stored, as far as it is durable.
+    pub fn saved(&self) -> Saved {
+        self.inlet.saved()
+    }
+
+    /// What was stored by sources of this type that are no longer configured, oldest first. This
+    /// source may be one of them under a new name.
+    pub fn orphaned(&self) -> &[Saved] {
+        &self.orphaned
+    }
+
+    /// Whether the agent is to ship what is there now, and exit.
+    pub fn draining(&self) -> bool {
+        self.draining
+    }
+
+    /// Stopped when the source should return. The source may also use it to wake itself.
+    pub fn signal(&self) -> &Signal {
+        self.inlet.signal()
+    }
+
+    /// The most events that one put should hold, where the source has the choice.
+    pub fn max_events(&self) -> usize {
+        self.inlet.max_events()
+    }
+
+    /// Hands over `put`. Puts become durable in order, so only a source that has somebody to
+    /// answer needs the receipt. It blocks while too much is in flight, as with a full channel.
+    pub fn put(&self, put: Put) -> Result<Receipt, Stopped> {
+        if self.signal().is_stopped() {
+            return Err(Stopped);
+        }
+        self.signal().block_on(self.put_async(put))
+    }
+
+    /// As [`put`](Self::put), for a task.
+    pub async fn put_async(&self, put: Put) -> Receipt {
+        self.problem("", None);
+        let mut routed = Vec::new();
+        for batch in put.batches {
+            let mut rejected = Vec::new();
+            let intercept =
+                |batch, interceptor: &dyn Interceptor| interceptor.intercept(batch, &mut rejected);
+            let batch = self
+                .interceptors
+                .iter()
+                .map(Box::as_ref)
+                .fold(batch, intercept);
+            self.selector.route(batch, &mut routed);
+            routed.extend(rejected.into_iter().map(|(batch, reason)| Routed {
+                batch,
+                targets: vec![Target {
+                    channel: self.inlet.keeper_index(),
+                    optional: false,
+                }],
+                rejected: Some(reason),
+            }));
+        }
+        self.inlet.put(routed, put.positions).await
+    }
+
+    /// Says what is wrong with `subject`, a file say, in the log at a limited rate and in
+    /// `inspect`. `None` says that nothing is.
+    pub fn problem(&self, subject: &str, text: Option<String>) {
+        let channel = self.inlet.keeper();
+        let mut problems = self.problems.lock();
+        let change = match text {
+            None => problems.get_mut(subject).and_then(Reporter::clear),
+            Some(text) => {
+                if problems.len() >= MAX_PROBLEMS {
+                    problems.retain(|_, reporter| reporter.is_failing());
+                }
+                let has_room = problems.len() < MAX_PROBLEMS || problems.contains_key(subject);
+                let subject = if has_room { subject } else { "..." };
+                let reporter =
+                    || Reporter::new(channel.view(), format!("source {} {subject}", self.name));
+                let reporter = problems.entry(subject.to_owned()).or_insert_with(reporter);
+                reporter.fail(format!("source {:?}: {text}", self.name), &**channel.disk())
+            }
+        };
+        if let Some(change) = change {
+            channel.commit_soon(change);
+        }
+    }
+}
