@@ -1,0 +1,11 @@
+//! Tests against real programs, with Apache Flume as the judge. `cargo test` leaves them out:
+//!
+//! ```sh
+//! tests/peers/fetch-flume target/flume
+//! FLUME_HOME=target/flume cargo test --test peers
+//! ```
+
+mod flume;
+mod generators;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");
