@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
-use wal::disk::{self, Disk, OsDisk};
+use wal::LogSpec;
+use wal::disk::{self, OsDisk};
 use wal::format::preamble::{self, Magic};
-use wal::{Context, LogSpec};
 
 use crate::plan::{ChannelPlan, Plan, SourcePlan};
 use crate::text::path_component;
@@ -119,7 +119,7 @@ impl Home {
         Ok(Home { root })
     }
 
-    /// Writes down whose store this is.
+    /// Writes down whose store this is. If a power cut undoes that, the next start does it again.
     pub fn sign(&self, owner: &Owner) -> Result<(), wal::Error> {
         if Owner::of(&self.root).as_ref() == Some(owner) {
             return Ok(());
@@ -128,8 +128,7 @@ impl Home {
             &OsDisk,
             &self.root.join(OWNER_FILE),
             preamble::wrap(OWNER_MAGIC, owner),
-        )?;
-        OsDisk.sync_dir(&self.root).doing("sync", &self.root)
+        )
     }
 
     /// The logs of the plan's channels, in order.

@@ -212,6 +212,7 @@ fn read(settings: &Settings, capacity: Option<i64>) -> Result<ChannelSettings, I
         limits: Limits {
             max_bytes: max_bytes.or(capacity.is_none().then_some(DEFAULT_MAX_BYTES)),
             min_free_bytes: settings.optional(&MIN_FREE),
+            ..Limits::default()
         },
         cache_bytes: cache_bytes.unwrap_or(CACHE_BYTES).min(CACHE_BYTES),
         cache_events: usize::MAX,

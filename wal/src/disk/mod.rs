@@ -1,6 +1,8 @@
 //! The one seam for storage, time and chance, so that a simulation can stand behind all three.
 
 mod os;
+#[cfg(feature = "sim")]
+pub mod sim;
 
 use std::io;
 use std::path::Path;
@@ -116,23 +118,22 @@ pub trait File: Send + Sync {
 
 /// Makes sure that `dir` and its parents exist, durably.
 pub fn create_dirs(disk: &dyn Disk, dir: &Path, access: Access) -> Result<(), Error> {
-    use io::ErrorKind::{AlreadyExists, NotFound};
+    use io::ErrorKind::{AlreadyExists, NotFound, PermissionDenied};
     let Some(parent) = dir.parent() else {
         return Ok(());
     };
-    let mut created = disk.create_dir(dir, access);
-    if created.as_ref().is_err_and(|e| e.kind() == NotFound) {
-        create_dirs(disk, parent, access)?;
-        created = disk.create_dir(dir, access);
-    }
-    let existed = created.as_ref().is_err_and(|e| e.kind() == AlreadyExists);
+    let existed = !disk.stat(dir).is_err_and(|error| error.kind() == NotFound);
     if !existed {
-        created.doing("create the directory", dir)?;
+        create_dirs(disk, parent, access)?;
+        match disk.create_dir(dir, access) {
+            Err(error) if error.kind() == AlreadyExists => {}
+            created => created.doing("create the directory", dir)?,
+        }
     }
     // Also if it existed, as we may have been killed just after creating it. Each level is synced
     // before the next is made, so no higher one can be in doubt.
     match disk.sync_dir(parent) {
-        Err(error) if existed && error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        Err(error) if existed && error.kind() == PermissionDenied => Ok(()),
         synced => synced.doing("sync", parent),
     }
 }

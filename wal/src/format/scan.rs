@@ -47,7 +47,7 @@ impl Scanner {
     }
 
     /// Makes what the file holds durable.
-    pub fn sync(&self) -> Result<(), Error> {
+    pub fn make_durable(&self) -> Result<(), Error> {
         self.file.sync().doing("sync", &self.path)
     }
 

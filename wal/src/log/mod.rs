@@ -23,7 +23,7 @@ use crate::{Change, Context, Epoch, Error, LogId, LogView, Place, SegmentId, Seq
 
 pub use entry::{Entry, Payload};
 pub use space::Limits;
-use space::{MIN_SEGMENT_BYTES, Purpose};
+use space::Purpose;
 use spares::Spares;
 pub(crate) use upkeep::Chore;
 
@@ -97,7 +97,7 @@ impl Log {
             limits,
             volume_bytes: volume.total_bytes.max(volume.free_bytes),
             active: None,
-            spares: Spares::new(disk.clone(), dir.clone(), MIN_SEGMENT_BYTES),
+            spares: Spares::new(disk.clone(), dir.clone(), limits.smallest_segment()),
             last_number: segments
                 .iter()
                 .chain(&known)
@@ -112,7 +112,7 @@ impl Log {
             shrunk: false,
             committed_ms: disk.ticks_ms(),
             rolled_ms: disk.ticks_ms(),
-            pace_bytes: MIN_SEGMENT_BYTES,
+            pace_bytes: limits.smallest_segment(),
             view,
         };
         log.spares.adopt(&list(&*disk, &dir)?);
@@ -290,7 +290,7 @@ impl Log {
         let starts_segment = self.active.as_ref().is_none_or(|a| a.left() < commit_bytes);
         let affordable = all >= 16 * self.snapshot_bytes;
         (affordable && (starts_segment || all >= SNAPSHOT_SPACING))
-            || records >= self.snapshot_bytes.max(32 << 10)
+            || records >= self.snapshot_bytes.max(self.limits.smallest_segment() / 8)
     }
 
     fn snapshot(&mut self) -> Payload {
@@ -298,7 +298,7 @@ impl Log {
         self.snapshot_bytes = encoded.len() as u64;
         self.spares.reserve_bytes = (3 * self.snapshot_bytes)
             .next_power_of_two()
-            .max(MIN_SEGMENT_BYTES);
+            .max(self.limits.smallest_segment());
         Payload::new(0, [encoded.into()])
     }
 }

@@ -3,10 +3,11 @@
 use super::spares::{RESERVE, Spare};
 use super::{Active, Log};
 use crate::disk::Open;
+use crate::format::BLOCK_BYTES;
 use crate::{Context, Error, Full, SegmentId};
 
 /// A new or idle log is one such segment and its reserve.
-pub const MIN_SEGMENT_BYTES: u64 = 256 << 10;
+const MIN_SEGMENT_BYTES: u64 = 256 << 10;
 const MAX_SEGMENT_BYTES: u64 = 16 << 20;
 
 /// A segment that fills faster than this is followed by a larger one, any other by a smaller.
@@ -19,6 +20,14 @@ pub struct Limits {
     pub max_bytes: Option<u64>,
     /// What must stay free on its volume. The default is the smaller of 500 MiB and 5%.
     pub min_free_bytes: Option<u64>,
+    /// The size of its smallest segments. The default is 256 KiB.
+    pub min_segment_bytes: Option<u64>,
+}
+
+impl Limits {
+    pub(super) fn smallest_segment(self) -> u64 {
+        self.min_segment_bytes.unwrap_or(MIN_SEGMENT_BYTES)
+    }
 }
 
 /// What a commit is for, which decides what it may use.
@@ -35,7 +44,7 @@ pub enum Purpose {
 impl Log {
     /// How many bytes of frames a commit should have at most, if its first is of `first_bytes`.
     pub fn room(&self, first_bytes: u64) -> u64 {
-        let slack = self.snapshot_bytes + (16 << 10);
+        let slack = self.snapshot_bytes + self.limits.smallest_segment() / 16;
         let left = self
             .active
             .as_ref()
@@ -169,7 +178,7 @@ impl Log {
         let bytes = by_pace.max(self.segment_file_bytes() / 32).min(largest);
         bytes
             .max(self.spares.reserve_bytes)
-            .next_multiple_of(64 << 10)
+            .next_multiple_of(BLOCK_BYTES)
     }
 
     fn segment_file_bytes(&self) -> u64 {

@@ -130,7 +130,7 @@ impl Walk {
         if settle {
             // The last commit may be in the page cache alone: unsynced if we were killed, or
             // there for good if its sync failed. So we sync, and believe only the device.
-            scanner.sync()?;
+            scanner.make_durable()?;
         }
         if let Some(link) = self.link.filter(|link| link.segment == segment) {
             scanner.limit = scanner.limit.min(link.offset);
