@@ -95,13 +95,13 @@ pub fn check(image: &Image, known: &Known, rng: &mut Rng) {
             } else {
                 required
             };
-            for channel in 0..CHANNELS {
+            for (channel, missing) in missing.iter_mut().enumerate() {
                 assert!(
                     has(channel).is_none_or(|(copy, _)| *copy == event),
                     "{event:?} was committed in two lives"
                 );
                 assert!(has(channel).is_none() || members(event.channels).any(|c| c == channel));
-                missing[channel] +=
+                *missing +=
                     u64::from(has(channel).is_none() && members(wanted).any(|c| c == channel));
             }
         }
