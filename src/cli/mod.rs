@@ -32,6 +32,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run an agent until SIGTERM or SIGINT
+    #[command(alias = "node", args_override_self = true)]
     Agent(agent::Arguments),
     /// Check a configuration, and show its flows and what each guarantees
     Check(check::Arguments),

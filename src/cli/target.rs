@@ -1,9 +1,10 @@
 //! The options that name a configuration, or a store.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use wal::LogSpec;
 
 use crate::agent::{Home, Owner};
@@ -15,9 +16,16 @@ use crate::plan::{self, Plan, Registry, Request};
 /// Names an agent in a configuration file.
 #[derive(Args)]
 pub struct Configuration {
-    /// The Flume configuration file
-    #[arg(short = 'f', long = "conf-file", value_name = "FILE", required = true)]
-    pub file: Option<PathBuf>,
+    /// The Flume configuration file. Of several, a later one's keys win, and the first names the store
+    #[arg(
+        id = "file",
+        short = 'f',
+        long = "conf-file",
+        value_name = "FILE",
+        required = true
+    )]
+    #[arg(short_alias = 'u', alias = "conf-uri", value_parser = PathBufValueParser::new().map(local))]
+    pub files: Vec<PathBuf>,
     /// The agent; needed only if the file has several
     #[arg(short, long)]
     name: Option<String>,
@@ -53,6 +61,13 @@ pub struct Target {
     pub specs: Vec<LogSpec>,
 }
 
+/// The path that a `file:` URI names. Anything else is a path already.
+fn local(path: PathBuf) -> PathBuf {
+    let text = path.to_str().unwrap_or_default();
+    let of_uri = text.strip_prefix("file://").or(text.strip_prefix("file:"));
+    of_uri.map(PathBuf::from).unwrap_or(path)
+}
+
 impl Configuration {
     /// The `-D` options.
     pub fn system(&self) -> BTreeMap<String, String> {
@@ -66,15 +81,34 @@ impl Configuration {
     }
 
     pub fn load(&self, registry: &Registry) -> Result<Loaded, Failure> {
-        let file = self.file.as_deref().unwrap_or(Path::new(""));
-        let text = plan::read(file)
-            .map_err(|error| format!("cannot read the configuration {file:?}: {error}"))?;
+        let read = |file: &PathBuf| {
+            // The rest of a URI may hold a password.
+            if ["http:", "https:"]
+                .iter()
+                .any(|scheme| file.starts_with(scheme))
+            {
+                return Err(
+                    "a configuration is not fetched over HTTP; save it, and name the file".into(),
+                );
+            }
+            plan::read(file)
+                .map_err(|error| format!("cannot read the configuration {file:?}: {error}"))
+        };
+        let (file, later) = self
+            .files
+            .split_first()
+            .ok_or("name a configuration with -f")?;
+        let text = read(file)?;
+        let later = later
+            .iter()
+            .map(|file| Ok((file.to_string_lossy().into_owned(), read(file)?)));
+        let later = later.collect::<Result<Vec<_>, String>>()?;
         let request = Request {
             file: &file.to_string_lossy(),
             agent: self.name.as_deref(),
             system: &self.system(),
         };
-        let (plan, findings) = Plan::check(&text, request, registry);
+        let (plan, findings) = Plan::check_layered(&text, &later, request, registry);
         let agent = plan.map(|plan| {
             let owner = Owner::new(&plan.agent, file, &text);
             (plan, owner)
@@ -98,7 +132,7 @@ impl StoreArguments {
             home,
             specs: Vec::new(),
         };
-        if let (None, Some(home)) = (&self.configuration.file, &named) {
+        if let (None, Some(home)) = (self.configuration.files.first(), &named) {
             return Ok(by_directory(home.clone()));
         }
         let Loaded { agent, findings } = self.configuration.load(registry)?;

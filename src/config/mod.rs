@@ -2,17 +2,21 @@
 //!
 //! Nothing here knows any component; [`crate::plan`] puts the two together.
 
+mod filter;
 mod finding;
 mod properties;
 mod property;
 mod settings;
 mod substitution;
+mod suggestion;
 
+pub use filter::{Filter, TYPES as FILTER_TYPES};
 pub use finding::{Finding, Findings, Invalid, Origin, Severity};
 pub use properties::{Entry, parse};
 pub use property::{Declaration, Property, Value};
-pub use settings::{Settings, nearest};
+pub use settings::Settings;
 pub use substitution::substitute;
+pub use suggestion::nearest;
 
 /// A type of source, channel, sink, interceptor or selector, which is built as a `T`.
 pub struct Component<T> {

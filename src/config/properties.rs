@@ -17,6 +17,12 @@ pub struct Entry {
     pub utf8: bool,
     /// The first character of the value that lost a backslash which escapes nothing.
     pub lost_backslash: Option<char>,
+    /// The value as the file has it, if references in it were replaced.
+    pub written: Option<String>,
+    /// The first reference in the value that stands for nothing.
+    pub unresolved: Option<String>,
+    /// Whether another value refers to this key.
+    pub is_variable: bool,
 }
 
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
@@ -35,7 +41,35 @@ const SECRET_WORDS: [&str; 7] = [
 impl Entry {
     /// Whether the value must stay out of every message.
     pub fn is_secret(&self) -> bool {
-        holds_secret(&self.key, &self.value)
+        self.written.is_some() || holds_secret(&self.key, &self.value)
+    }
+
+    /// Gives the entry the value that its references make. What they bring in may be a secret.
+    pub fn substitute(&mut self, value: String) {
+        if value != self.value {
+            let before = std::mem::replace(&mut self.value, trim(&value));
+            self.written.get_or_insert(before);
+        }
+    }
+
+    /// `message` without what it quotes, between backticks, of text that a reference brought in.
+    pub(super) fn redact(&self, message: String) -> String {
+        let Some(written) = &self.written else {
+            return message;
+        };
+        let message = message.replace(&format!("`{}`", self.value), &format!("`{written}`"));
+        let is_brought_in = |part: &str| {
+            self.value.contains(part) && !written.contains(part) && !self.key.contains(part)
+        };
+        let parts = message.split('`').enumerate();
+        let shown = parts.map(|(at, part)| {
+            if at % 2 == 1 && is_brought_in(part) {
+                "(hidden)"
+            } else {
+                part
+            }
+        });
+        shown.collect::<Vec<_>>().join("`")
     }
 }
 
@@ -104,14 +138,20 @@ fn entry(
         );
         return None;
     };
-    let trim = |text: &str| text.trim_matches(|c| c <= ' ').to_owned();
     Some(Entry {
         key: trim(&key),
         value: trim(&value),
         origin,
         utf8: !logical.contains(char::REPLACEMENT_CHARACTER),
         lost_backslash,
+        written: None,
+        unresolved: None,
+        is_variable: false,
     })
+}
+
+fn trim(text: &str) -> String {
+    text.trim_matches(|c| c <= ' ').to_owned()
 }
 
 /// Cuts a line at the first `=`, `:` or blank that is not escaped.

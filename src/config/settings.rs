@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
+use super::suggestion::nearest_key;
 use super::{Declaration, Entry, Findings, Invalid, Origin, Property, Value};
 
 /// The keys under one prefix, such as `a1.sinks.k1.`.
@@ -55,6 +56,11 @@ impl<'a> Settings<'a> {
         self.entry(declaration).is_some()
     }
 
+    /// The text of the key that is spelt exactly `key`, with no finding on it.
+    pub fn peek(&self, key: &str) -> Option<&'a str> {
+        self.entries.get(key).map(|entry| entry.value.as_str())
+    }
+
     /// Calls `read` on these settings with the value of `key` replaced.
     pub fn with_value<T>(&self, key: &str, value: &str, read: impl FnOnce(&Settings) -> T) -> T {
         let replaced = self.find(key).map(|entry| Entry {
@@ -105,6 +111,7 @@ impl<'a> Settings<'a> {
 
     /// Warns at the line of `key`.
     pub fn warn(&self, key: &str, message: impl Into<String>, remedy: impl Into<String>) {
+        let message = self.redact(key, message.into());
         self.findings.warn(self.origin(key), message, remedy);
     }
 
@@ -115,6 +122,7 @@ impl<'a> Settings<'a> {
         message: impl Into<String>,
         remedy: impl Into<String>,
     ) -> Invalid {
+        let message = self.redact(key, message.into());
         self.findings.error(self.origin(key), message, remedy)
     }
 
@@ -124,7 +132,7 @@ impl<'a> Settings<'a> {
             let at = Some(&entry.origin);
             let matching = known.iter().find_map(|d| Some((d, d.matches(key)?)));
             let Some((declaration, rest)) = matching else {
-                let remedy = match nearest(key, known.iter().map(|d| d.name)) {
+                let remedy = match nearest_key(key, known) {
                     Some(name) => format!("did you mean `{}{name}`?", self.prefix),
                     None => "remove the line".into(),
                 };
@@ -137,6 +145,13 @@ impl<'a> Settings<'a> {
                 let message = format!("`{key}` is taken for `{spelt}`; Flume would ignore it");
                 self.findings.warn(at, message, format!("write `{spelt}`"));
             }
+        }
+    }
+
+    fn redact(&self, key: &str, message: String) -> String {
+        match self.find(key) {
+            Some(entry) => entry.redact(message),
+            None => message,
         }
     }
 
@@ -162,7 +177,7 @@ impl<'a> Settings<'a> {
         let before_remark = self.check_text(entry)?;
         let expected = match T::parse(&entry.value) {
             Ok(value) => return Ok(value),
-            Err(expected) => expected,
+            Err(expected) => entry.redact(expected),
         };
         let remedy = format!("write {expected}");
         if let Some((value, shown)) = T::fallback() {
@@ -191,6 +206,11 @@ impl<'a> Settings<'a> {
             self.findings
                 .warn(at, message, format!(r"write `\\{c}` to keep it"));
         }
+        if let Some(reference) = &entry.unresolved {
+            let message = format!("`{reference}` stands for nothing, and stays as it is written");
+            let remedy = "set it, or give it a fallback, as in `${env:NAME:-fallback}`";
+            self.findings.warn(at, entry.redact(message), remedy);
+        }
         let remark = entry
             .value
             .split_once(" #")
@@ -203,19 +223,4 @@ impl<'a> Settings<'a> {
         }
         Ok(remark.map(|(before, _)| before.trim_end()))
     }
-}
-
-/// The one of `names` that `word` is most likely a slip for: misspelt, or with a prefix too many
-/// or too few.
-pub fn nearest<'n>(word: &str, names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
-    let word = word.chars().take(100).collect::<String>().to_lowercase();
-    let scored = names.map(|name| {
-        let lower = name.to_lowercase();
-        let misplaced =
-            lower.ends_with(&format!(".{word}")) || word.ends_with(&format!(".{lower}"));
-        let likeness = strsim::normalized_damerau_levenshtein(&word, &lower);
-        (likeness.max(if misplaced { 0.9 } else { 0.0 }), name)
-    });
-    let best = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (best.0 >= 0.65).then_some(best.1)
 }

@@ -1,6 +1,6 @@
 //! Builds the components of one agent and connects them.
 
-use super::registry::{self, Registry, TYPE, Word};
+use super::registry::{self, Registry, Word};
 use super::{ChannelPlan, Plan, SinkPlan, SourcePlan};
 use crate::channel::SinkName;
 use crate::config::{Declaration, Invalid, Property, Settings, nearest};
@@ -10,7 +10,7 @@ const SOURCES: Property<Vec<String>> = Property::new("sources", "The agent's sou
 const CHANNELS: Property<Vec<String>> = Property::new("channels", "The agent's channels.");
 const SINKS: Property<Vec<String>> = Property::new("sinks", "The agent's sinks.");
 const SINK_GROUPS: Property<Vec<String>> = Property::new("sinkgroups", "The agent's sink groups.");
-const FILTERS: Property<Vec<String>> =
+pub const FILTERS: Property<Vec<String>> =
     Property::new("configfilters", "The agent's configuration filters.");
 const INTERCEPTORS: Property<Vec<String>> =
     Property::new("interceptors", "The source's interceptors, in order.");
@@ -18,19 +18,14 @@ const SELECTOR: Property<Word> = Property::new("selector.type", "The source's se
 const CHANNEL: Property<Word> = Property::new("channel", "The channel that the sink drains.");
 
 /// More names in one list than any real agent has.
-const MAX_LISTED: usize = 1000;
+pub const MAX_LISTED: usize = 1000;
 
 pub fn plan(agent: &str, settings: &Settings, registry: &Registry) -> Result<Plan, Invalid> {
     check_sections(agent, settings);
-    for unsupported in [&SINK_GROUPS, &FILTERS] {
-        let name = unsupported.declaration.name;
-        if !listed(settings, unsupported).is_empty() {
-            settings.error(
-                name,
-                format!("this flume-wal has no `{name}`"),
-                "remove the line",
-            );
-        }
+    super::batch_sizes::check(settings, registry);
+    if !listed(settings, &SINK_GROUPS).is_empty() {
+        let message = "this flume-wal has no `sinkgroups`";
+        settings.error("sinkgroups", message, "remove the line");
     }
     let channels = listed(settings, &CHANNELS);
     let names: Vec<_> = channels.iter().map(|(name, _)| name.clone()).collect();
@@ -71,7 +66,7 @@ fn all<T>(
 }
 
 /// The components that `list` names and that are defined, each with its own keys.
-fn listed<'a>(
+pub fn listed<'a>(
     settings: &Settings<'a>,
     list: &Property<Vec<String>>,
 ) -> Vec<(String, Settings<'a>)> {
@@ -91,7 +86,7 @@ fn listed<'a>(
     for (rest, _) in section.entries() {
         let name = rest.split('.').next().unwrap_or(rest);
         // One with a type is a whole component that was left out on purpose.
-        let is_whole = || section.under(name).has(&TYPE.declaration);
+        let is_whole = || section.peek(&format!("{name}.type")).is_some();
         if !names.iter().any(|listed| listed == name) && !is_whole() {
             let remedy = match nearest(name, names.iter().map(String::as_str)) {
                 Some(meant) => format!("did you mean `{meant}`?"),
@@ -215,29 +210,23 @@ fn choices(channels: &[String]) -> String {
 fn check_sections(agent: &str, settings: &Settings) {
     let sections =
         [&SOURCES, &CHANNELS, &SINKS, &SINK_GROUPS, &FILTERS].map(|list| list.declaration.name);
-    for (key, _) in settings.entries() {
+    for (key, entry) in settings.entries() {
         let (first, rest) = key.split_at(key.find('.').unwrap_or(key.len()));
-        if sections.contains(&first) {
+        if sections.contains(&first) || entry.is_variable {
             continue;
         }
         let remedy = match nearest(first, sections.into_iter()) {
             Some(meant) => format!("did you mean `{agent}.{meant}{rest}`?"),
             None => "remove the line".into(),
         };
-        let taken = rest.is_empty()
-            && sections
-                .iter()
-                .any(|section| section.eq_ignore_ascii_case(first));
+        let taken = rest.is_empty() && sections.iter().any(|s| s.eq_ignore_ascii_case(first));
         let fate = if taken {
             "Flume would ignore it"
         } else {
             "it is ignored"
         };
-        settings.warn(
-            key,
-            format!("`{first}` is not how a part of an agent is spelt; {fate}"),
-            remedy,
-        );
+        let message = format!("`{first}` is not how a part of an agent is spelt; {fate}");
+        settings.warn(key, message, remedy);
     }
 }
 

@@ -1,6 +1,8 @@
 //! From a configuration file to a checked plan, with every finding on the way. It touches no store.
 
+mod batch_sizes;
 mod components;
+mod filters;
 mod reference;
 mod registry;
 
@@ -86,12 +88,26 @@ impl Plan {
         request: Request,
         registry: &Registry,
     ) -> (Option<Plan>, Vec<Finding>) {
+        Plan::check_layered(text, &[], request, registry)
+    }
+
+    /// As [`check`](Self::check), with `later` files, each with its name, whose keys win.
+    pub fn check_layered(
+        text: &[u8],
+        later: &[(String, Vec<u8>)],
+        request: Request,
+        registry: &Registry,
+    ) -> (Option<Plan>, Vec<Finding>) {
         let findings = Findings::default();
         let mut entries = config::parse(request.file, text, &findings);
-        for entry in &mut entries {
-            entry.value = config::substitute(&entry.value, request.system);
+        for (file, text) in later {
+            entries.extend(config::parse(file, text, &findings));
         }
+        config::substitute(&mut entries, request.system, &findings);
         let agent = choose_agent(&entries, request, &findings);
+        if let Ok(agent) = &agent {
+            filters::apply(agent, &mut entries, registry, &findings);
+        }
         let all = Settings::new(&entries, &findings);
         let plan = agent.and_then(|agent| components::plan(&agent, &all.under(&agent), registry));
         (
@@ -193,7 +209,7 @@ fn choose_agent(
             return Err(findings.error(None, message, format!("give `-n` one of: {listed}")));
         }
     };
-    for entry in entries {
+    for entry in entries.iter().filter(|entry| !entry.is_variable) {
         let (first, rest) = entry.key.split_once('.').unwrap_or((&entry.key, ""));
         if rest.is_empty() || !agents.contains(first) {
             let remedy = match nearest(first, [agent].into_iter()).filter(|_| !rest.is_empty()) {

@@ -1,13 +1,25 @@
 //! The types that a configuration can name.
 
 use crate::channel::{self, ChannelSettings};
-use crate::config::{Component, Declaration, Invalid, Property, Settings, Value, nearest};
+use crate::config::{
+    self, Component, Declaration, Filter, Invalid, Property, Settings, Value, nearest,
+};
 use crate::interceptor::{self, Interceptor};
 use crate::selector::{self, Selector};
 use crate::sink::{self, Sink};
 use crate::source::{self, Source};
 
 pub const TYPE: Property<Word> = Property::new("type", "The component's type.");
+
+/// Flume's short names for types that a build may lack, so that none is taken for a slip.
+const FLUME_ALIASES: [(&str, &str); 3] = [
+    ("source", "avro thrift jms"),
+    (
+        "sink",
+        "hdfs avro thrift http irc hive hbase hbase2 asynchbase elasticsearch morphline_solr",
+    ),
+    ("filter", "hadoop"),
+];
 
 /// All types of component. The default has the built-in ones; push your own.
 pub struct Registry {
@@ -21,6 +33,8 @@ pub struct Registry {
     pub channels: Vec<Component<ChannelSettings>>,
     /// Types of sink.
     pub sinks: Vec<Component<Box<dyn Sink>>>,
+    /// Types of configuration filter.
+    pub filters: Vec<Component<Filter>>,
 }
 
 impl Default for Registry {
@@ -31,6 +45,7 @@ impl Default for Registry {
             selectors: selector::TYPES.to_vec(),
             channels: channel::TYPES.to_vec(),
             sinks: sink::TYPES.to_vec(),
+            filters: config::FILTER_TYPES.to_vec(),
         }
     }
 }
@@ -55,18 +70,45 @@ pub fn choose<'r, T>(
     key: &Property<Word>,
 ) -> Result<&'r Component<T>, Invalid> {
     let Word(name) = settings.require(key)?;
-    let found = types
-        .iter()
-        .find(|t| t.name.eq_ignore_ascii_case(&name) || t.class == name);
-    found.ok_or_else(|| {
-        let names = || types.iter().map(|t| t.name);
-        let remedy = match nearest(&name, names()) {
-            Some(meant) => format!("did you mean `{meant}`?"),
-            None => format!("it has {}", names().collect::<Vec<_>>().join(", ")),
-        };
-        let message = format!("this flume-wal has no {noun} of type `{name}`");
+    find(types, &name).ok_or_else(|| {
+        let (message, remedy) = lack(types, noun, &name);
         settings.error(key.declaration.name, message, remedy)
     })
+}
+
+/// The type that has this short name or class.
+pub fn find<'r, T>(types: &'r [Component<T>], name: &str) -> Option<&'r Component<T>> {
+    let is_it = |t: &&Component<T>| t.name.eq_ignore_ascii_case(name) || t.class == name;
+    types.iter().find(is_it)
+}
+
+/// Why there is no type called `name`, and what to do.
+fn lack<T>(types: &[Component<T>], noun: &str, name: &str) -> (String, String) {
+    let names = || types.iter().map(|t| t.name);
+    let is_stock = |(of, aliases): &(&str, &str)| {
+        *of == noun
+            && aliases
+                .split(' ')
+                .any(|alias| alias.eq_ignore_ascii_case(name))
+    };
+    let is_slip = |class: &&str| name.len() < 200 && strsim::damerau_levenshtein(class, name) <= 2;
+    let without_builder = |class: &&str| class.strip_suffix("$Builder") == Some(name);
+    let mut classes = types.iter().map(|t| t.class);
+    let meant = classes.find(|class| is_slip(class) || without_builder(class));
+    let message = if meant.is_none()
+        && (FLUME_ALIASES.iter().any(is_stock) || name.starts_with("org.apache.flume."))
+    {
+        format!("flume-wal does not have Flume's {noun} `{name}`")
+    } else if let Some(meant) = meant.or_else(|| nearest(name, names())) {
+        let message = format!("there is no {noun} of type `{name}`");
+        return (message, format!("did you mean `{meant}`?"));
+    } else if name.contains('.') {
+        format!("the {noun} `{name}` is a Java class, and flume-wal runs no Java")
+    } else {
+        format!("there is no {noun} of type `{name}`")
+    };
+    let names = names().collect::<Vec<_>>().join(", ");
+    (message, format!("use one of: {names}"))
 }
 
 /// Builds the component that `settings` describe, which may also hold the keys in `common`.
