@@ -9,21 +9,16 @@ use flume_wal::plan::{Plan, Registry, Request};
 use libfuzzer_sys::fuzz_target;
 
 fuzz_target!(|text: &[u8]| {
-    // A configuration filter runs a command of the file's choosing.
-    if String::from_utf8_lossy(text)
-        .replace(['\\', '\r', '\n', ' ', '\t', '\x0c'], "")
-        .to_lowercase()
-        .contains("filters")
-    {
-        return;
-    }
+    // This one runs a command of the file's choosing.
+    let mut registry = Registry::default();
+    registry.filters.retain(|filter| filter.name != "external");
     let system = BTreeMap::from([("a".to_owned(), "${sys:a}b".to_owned())]);
     let request = Request {
         file: "fuzz.conf",
         agent: None,
         system: &system,
     };
-    let (plan, findings) = Plan::check(text, request, &Registry::default());
+    let (plan, findings) = Plan::check(text, request, &registry);
     let has_error = findings
         .iter()
         .any(|finding| finding.severity == Severity::Error);

@@ -22,9 +22,9 @@ const PUT_OVERHEAD_BYTES: usize = 512;
 pub struct Routed {
     /// The events.
     pub batch: Batch,
-    /// Their channels.
+    /// Their channels. With none, they are counted and dropped.
     pub targets: Vec<Target>,
-    /// Why they go straight to those channels' dead letters.
+    /// Why they go straight to those channels' dead letters, or why they have no channel.
     pub rejected: Option<String>,
 }
 
@@ -141,7 +141,12 @@ impl Inlet {
     /// Checksums each batch once, however many channels get it.
     fn shares(&self, routed: Vec<Routed>, values: Vec<(String, Option<Vec<u8>>)>) -> Vec<Share> {
         let mut frames: BTreeMap<Target, Vec<Outgoing>> = BTreeMap::new();
+        let mut unrouted = 0;
         for routed in routed.iter().filter(|routed| !routed.batch.is_empty()) {
+            if routed.targets.is_empty() {
+                unrouted += routed.batch.len() as u64;
+                continue;
+            }
             for batch in routed.batch.split(FRAME_BYTES) {
                 let frame = Outgoing {
                     payload: payload(&batch),
@@ -158,6 +163,7 @@ impl Inlet {
             optional: target.optional,
             frames,
             position,
+            unrouted: 0,
         };
         let mut shares: Vec<_> = frames
             .into_iter()
@@ -177,6 +183,16 @@ impl Inlet {
                     Some(position.clone()),
                 )
             }));
+        }
+        if unrouted > 0 {
+            let keeper = Target {
+                channel: self.keeper_index(),
+                optional: false,
+            };
+            shares.push(Share {
+                unrouted,
+                ..share(keeper, Vec::new(), None)
+            });
         }
         shares
     }

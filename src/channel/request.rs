@@ -23,6 +23,8 @@ pub struct Share {
     pub optional: bool,
     pub frames: Vec<Outgoing>,
     pub position: Option<Update>,
+    /// Events of the put that go to no channel, and are counted here.
+    pub unrouted: u64,
 }
 
 /// A batch on its way into a log.
@@ -48,6 +50,11 @@ pub struct BookRequest {
 impl Share {
     pub fn events(&self) -> u64 {
         self.frames.iter().map(|frame| frame.payload.events()).sum()
+    }
+
+    pub fn dead_letters(&self) -> u64 {
+        let rejected = self.frames.iter().filter(|frame| frame.rejected.is_some());
+        rejected.map(|frame| frame.payload.events()).sum()
     }
 
     pub fn bytes(&self) -> u64 {

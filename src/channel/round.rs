@@ -12,6 +12,10 @@ use super::request::{PutRequest, Share};
 pub enum Fullness {
     #[error("it holds its capacity of {0} events")]
     Events(u64),
+    #[error(
+        "an interceptor rejects events, and its dead letters have reached the deadLetterCapacity of {0}"
+    )]
+    DeadLetters(u64),
     #[error(transparent)]
     Log(Full),
 }
@@ -33,6 +37,9 @@ pub struct Gate<'a> {
     refused: Option<Full>,
     /// The backlog, with this round's events.
     events: u64,
+    /// The dead letters, with this round's, and how many there may be before the next.
+    dead_letters: u64,
+    dead_letter_capacity: u64,
     /// The number that the next event will get.
     next: u64,
     /// What the round may still add, once it has added something.
@@ -51,8 +58,11 @@ impl<'a> Gate<'a> {
     /// `refused` is the reason if the log has just had no room.
     pub fn new(log: &'a Log, queue: &Queue, refused: Option<Full>) -> Self {
         let next = queue.view.state().next;
+        let dead_letters = queue.view.state().dead.count();
         Gate {
             log,
+            dead_letters,
+            dead_letter_capacity: queue.settings.dead_letter_capacity,
             capacity: queue.settings.capacity,
             refused,
             events: queue.backlog(),
@@ -70,6 +80,8 @@ impl<'a> Gate<'a> {
             Verdict::Full(Fullness::Log(full))
         } else if let Some(capacity) = self.capacity.filter(over) {
             Verdict::Full(Fullness::Events(capacity))
+        } else if self.dead_letters >= self.dead_letter_capacity && share.dead_letters() > 0 {
+            Verdict::Full(Fullness::DeadLetters(self.dead_letter_capacity))
         } else if self.room.is_some_and(|room| share.bytes() > room) {
             Verdict::Defer
         } else {
@@ -140,6 +152,10 @@ impl<'a> Draft<'a> {
             let room = gate.room.unwrap_or_else(|| gate.log.room(share.bytes()));
             gate.room = Some(room.saturating_sub(share.bytes()));
             gate.events += share.events();
+            gate.dead_letters += share.dead_letters();
+        }
+        if share.unrouted > 0 {
+            entry.changes.push(Change::Unrouted(share.unrouted));
         }
         for frame in &share.frames {
             let events = gate.next..gate.next + frame.payload.events();

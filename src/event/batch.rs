@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use wal::pool::Buffer;
 
 use super::{BatchBuilder, Column};
 
@@ -16,7 +17,7 @@ use super::{BatchBuilder, Column};
 pub struct Batch {
     pub(super) text: Bytes,
     pub(super) len: usize,
-    /// Whether no body holds an LF, so that `ends` follows from `text`.
+    /// Whether it is known that no body holds an LF, so that `ends` follows from `text`.
     pub(super) lines: bool,
     /// The offset after each body's LF. For lines it is found only when somebody asks.
     pub(super) ends: OnceLock<Arc<[u32]>>,
@@ -121,15 +122,43 @@ impl Batch {
         }
     }
 
-    /// A copy with only the events at `indices`.
+    /// The events at `indices`, which ascend. They are copied unless they are all of them.
     pub fn select(&self, indices: &[usize]) -> Batch {
-        let mut builder = BatchBuilder::default();
-        for &index in indices {
-            builder.push(Event { batch: self, index }.body());
+        if indices.len() == self.len {
+            return self.clone();
         }
-        let mut selected = builder.finish(self.ingested_ms);
-        selected.headers = self.pick_headers(indices.iter().copied());
-        selected
+        let mut end = 0;
+        let ends = indices.iter().map(|&index| {
+            end += (self.offset(index + 1) - self.offset(index)) as u32;
+            end
+        });
+        let ends: Arc<[u32]> = ends.collect();
+        let (mut text, mut filled) = (Buffer::new(end as usize), 0);
+        for run in indices.chunk_by(|a, b| a + 1 == *b) {
+            let run = &self.text[self.offset(run[0])..self.offset(run[0] + run.len())];
+            text[filled..][..run.len()].copy_from_slice(run);
+            filled += run.len();
+        }
+        Batch {
+            text: text.freeze(filled),
+            len: indices.len(),
+            lines: self.lines,
+            ends: ends.into(),
+            headers: self.pick_headers(indices.iter().copied()),
+            ingested_ms: self.ingested_ms,
+        }
+    }
+
+    /// These events with other bodies: those of `bodies`, in order.
+    ///
+    /// # Panics
+    /// Unless there are as many bodies as events.
+    pub fn with_bodies(self, bodies: BatchBuilder) -> Batch {
+        assert_eq!(bodies.len(), self.len);
+        Batch {
+            headers: self.headers,
+            ..bodies.finish(self.ingested_ms)
+        }
     }
 
     /// Cuts the batch into pieces of at most `max_bytes` of bodies; a longer event stands alone.

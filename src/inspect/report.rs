@@ -40,6 +40,7 @@ pub struct ChannelReport {
     pub claimed_events: u64,
     pub possible_repeats: u64,
     pub skipped_events: u64,
+    pub unrouted_events: u64,
     pub pending_bytes: u64,
     pub oldest_age_ms: Option<u64>,
     pub problems: Vec<Problem>,
@@ -120,6 +121,7 @@ fn channel(root: &Path, log: &Surveyed, running: bool) -> ChannelReport {
             .sum(),
         possible_repeats: state.counters.possible_repeats,
         skipped_events: state.counters.skipped,
+        unrouted_events: state.counters.unrouted,
         pending_bytes: state.segments.values().map(wal::Segment::live_bytes).sum(),
         oldest_age_ms,
         problems: status::problems(&state)
@@ -259,6 +261,10 @@ impl fmt::Display for ChannelReport {
             (
                 self.skipped_events,
                 "were skipped while this optional channel was full",
+            ),
+            (
+                self.unrouted_events,
+                "of its sources were dropped, as their selector gave them no channel",
             ),
         ];
         for (count, what) in counts.into_iter().filter(|(count, _)| *count > 0) {

@@ -2,6 +2,8 @@
 //!
 //! A selector is built from the settings of its source, so its properties start with `selector.`.
 
+mod load_balancing;
+mod multiplexing;
 mod replicating;
 
 use crate::config::{Component, Property};
@@ -10,7 +12,11 @@ use crate::event::Batch;
 pub use crate::channel::{Routed, Target};
 
 /// The built-in types. The first is the default.
-pub const TYPES: &[Component<Box<dyn Selector>>] = &[replicating::REPLICATING];
+pub const TYPES: &[Component<Box<dyn Selector>>] = &[
+    replicating::REPLICATING,
+    multiplexing::MULTIPLEXING,
+    load_balancing::LOAD_BALANCING,
+];
 
 /// The channels of a source. A [`Target`] is an index into them.
 pub const CHANNELS: Property<Vec<String>> =

@@ -10,8 +10,9 @@ use crate::channel::status::Reporter;
 use crate::channel::{Inlet, Routed, Target};
 use crate::event::Batch;
 use crate::interceptor::Interceptor;
-use crate::retry::Backoff;
+use crate::retry::{Backoff, Throttle};
 use crate::selector::Selector;
+use crate::text::printable;
 
 /// Problems of one source that are kept for `inspect` at a time.
 const MAX_PROBLEMS: usize = 100;
@@ -37,6 +38,8 @@ pub struct Intake {
     orphaned: Vec<Saved>,
     draining: bool,
     problems: Mutex<BTreeMap<String, Reporter>>,
+    /// For the news of dropped events, and of rejected ones.
+    throttles: Mutex<[Throttle; 2]>,
 }
 
 impl Intake {
@@ -55,6 +58,7 @@ impl Intake {
             orphaned: Vec::new(),
             draining: false,
             problems: Mutex::default(),
+            throttles: Mutex::default(),
         }
     }
 
@@ -157,7 +161,25 @@ impl Intake {
                 rejected: Some(reason),
             }));
         }
+        routed.iter().for_each(|routed| self.tell_of_strays(routed));
         self.inlet.put(routed, put.positions).await
+    }
+
+    /// Logs, at a limited rate, events that no sink will get.
+    fn tell_of_strays(&self, routed: &Routed) {
+        let Some(why) = &routed.rejected else {
+            return;
+        };
+        let (keeper, is_dropped) = (self.inlet.keeper(), routed.targets.is_empty());
+        if self.throttles.lock()[usize::from(is_dropped)].allows(keeper.disk().ticks_ms()) {
+            let fate = if is_dropped {
+                "are dropped, and counted in"
+            } else {
+                "become dead letters of"
+            };
+            let (source, channel, why) = (&self.name, keeper.name(), printable(why.as_bytes()));
+            tracing::warn!("source {source:?}: some events {fate} channel {channel:?}: {why}");
+        }
     }
 
     /// Says what is wrong with `subject`, a file say, in the log at a limited rate and in

@@ -42,6 +42,8 @@ pub enum Change {
     Damaged(Damage),
     /// An operator has seen all damage so far.
     Acknowledge,
+    /// A source that keeps its position here dropped this many events, which had no channel.
+    Unrouted(u64),
 }
 
 /// Changes to the values of one owner.

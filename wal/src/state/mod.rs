@@ -64,6 +64,8 @@ pub struct Counters {
     pub possible_repeats: u64,
     /// Never accepted, because the log was full and optional.
     pub skipped: u64,
+    /// Never accepted, because their source's selector gave them no channel.
+    pub unrouted: u64,
 }
 
 /// What is known of a segment.
@@ -196,6 +198,7 @@ impl State {
                 }
                 self.moved_on_ms = record.at_ms;
             }
+            Change::Unrouted(events) => add(&mut self.counters.unrouted, *events),
             Change::Skipped(events) => add(&mut self.counters.skipped, *events),
             Change::Damaged(damage) => self.suffer(damage),
             Change::Acknowledge => self.damage.clear(),
