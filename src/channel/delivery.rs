@@ -230,13 +230,21 @@ impl Delivery {
         let Some(first) = self.open.front() else {
             return Ok(());
         };
-        let outcome = self.sink.finish(&mut OpenClaim {
+        let mut claim = OpenClaim {
             channel: &self.channel,
             fetcher: &mut self.fetcher,
             events: &first.claim.events,
             token: &first.claim.token,
             is_retry: first.is_retry,
-        })?;
+            progress: None,
+        };
+        let outcome = self.sink.finish(&mut claim);
+        if let Some(progress) = claim.progress {
+            self.voiding = Some(self.channel.end_claim(first.id, &first.claim, progress));
+            self.open.pop_front();
+            return outcome.map(|_| self.succeed());
+        }
+        let outcome = outcome?;
         if outcome == Outcome::Done {
             let settlement = Change::Settle(first.id, first.claim.events.clone());
             self.settling = Some(self.channel.commit_soon(settlement));

@@ -34,7 +34,7 @@ use queue::Queue;
 pub use receipt::Receipt;
 use request::BookRequest;
 pub use signal::{Signal, Stopped};
-pub use sink::{Appetite, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
+pub use sink::{Appetite, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage};
 pub use types::{ChannelSettings, TYPES};
 
 /// The longest that a change which nobody waits for is held back, to share a sync.
@@ -221,6 +221,26 @@ impl Channel {
             claim.events.clone(),
             0,
         )
+    }
+
+    /// Ends a claim that got part of the way. The rest is offered again once that is durable.
+    fn end_claim(&self, id: ClaimId, claim: &Claim, progress: Progress) -> Receipt {
+        let Progress {
+            delivered,
+            rejected,
+            possible_repeats,
+        } = progress;
+        // A settlement of nothing would make a stuck channel look as if it moved.
+        let settled = (!delivered.is_empty()).then_some(Change::Settle(id, delivered));
+        let rejected = rejected
+            .into_iter()
+            .map(|(events, reason)| Change::Reject { events, reason });
+        let void = Change::Void {
+            id,
+            possible_repeats,
+        };
+        let changes = settled.into_iter().chain(rejected).chain([void]);
+        self.book(changes.collect(), claim.events.clone(), 0)
     }
 
     fn set_staged(&self, sink: &str, events: u64) {

@@ -95,6 +95,17 @@ pub enum Outcome {
     Unknown,
 }
 
+/// How far a sink came with a claim whose events it sends bit by bit. The others are staged again.
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// The events that are at the destination.
+    pub delivered: Ranges,
+    /// Those that it will never take, with the reason.
+    pub rejected: Vec<(Ranges, String)>,
+    /// How many of the others may have arrived all the same.
+    pub possible_repeats: u64,
+}
+
 /// Collects what a sink decides while it stages. If the call fails, only its notes count.
 pub struct Stage<'a> {
     pub(super) channel: &'a Channel,
@@ -142,6 +153,7 @@ pub struct OpenClaim<'a> {
     pub(super) events: &'a Ranges,
     pub(super) token: &'a [u8],
     pub(super) is_retry: bool,
+    pub(super) progress: Option<Progress>,
 }
 
 impl<'a> OpenClaim<'a> {
@@ -153,6 +165,16 @@ impl<'a> OpenClaim<'a> {
     /// Whether a crash or a failure has come since it was staged, so that it may be partly done.
     pub fn is_retry(&self) -> bool {
         self.is_retry
+    }
+
+    /// Ends the claim at `progress`, whatever [`Sink::finish`] then gives, a failure too.
+    pub fn end_at(&mut self, progress: Progress) {
+        self.progress = Some(progress);
+    }
+
+    /// Fails if the channel has no room for another dead letter.
+    pub fn check_dead_letter_room(&self) -> Result<(), Failure> {
+        self.channel.check_dead_letter_room(1)
     }
 
     /// Reads the claim's events from the log, less any that damage has cost.

@@ -7,7 +7,9 @@ mod serializer;
 
 use crate::config::Component;
 
-pub use crate::channel::{Appetite, Events, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
+pub use crate::channel::{
+    Appetite, Events, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage,
+};
 
 /// The built-in types.
 pub const TYPES: &[Component<Box<dyn Sink>>] = &[file_roll::FILE_ROLL, logger::LOGGER, null::NULL];
