@@ -12,6 +12,7 @@ pub mod config;
 pub mod event;
 pub mod inspect;
 pub mod interceptor;
+pub mod java_regex;
 pub mod java_time;
 pub mod plan;
 pub mod retry;

@@ -1,9 +1,16 @@
 //! Sources, one file or folder for each type, and the [`Intake`] that they hand their events to.
 
+mod fingerprint;
+mod input;
 mod intake;
+pub mod lines;
 mod seq;
+pub mod tail;
+mod taildir;
+pub mod watch;
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use crate::config::Component;
 
@@ -11,10 +18,31 @@ pub use crate::channel::{Failure as SourceError, Guarantee, Receipt, Signal, Sto
 pub use intake::{Intake, Put};
 
 /// The built-in types.
-pub const TYPES: &[Component<Box<dyn Source>>] = &[seq::SEQ];
+pub const TYPES: &[Component<Box<dyn Source>>] = &[seq::SEQ, taildir::TAILDIR];
 
 /// What a source has stored, by key.
 pub type Saved = BTreeMap<String, Vec<u8>>;
+
+/// Changes to what a source has stored: keys with their new values, or `None` to remove one.
+pub type Positions = Vec<(String, Option<Vec<u8>>)>;
+
+/// How far a source has read one file.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct FileOffset {
+    /// Where the file is.
+    #[serde(serialize_with = "lossy_path")]
+    pub path: PathBuf,
+    /// Its inode's number.
+    pub inode: u64,
+    /// The bytes that have been read; of a gzip file, the bytes of its text.
+    pub position: u64,
+    /// The bytes that have not; of an unfinished gzip file, its whole size.
+    pub lag: u64,
+}
+
+fn lossy_path<S: serde::Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&path.to_string_lossy())
+}
 
 /// Brings events into the agent.
 pub trait Source: Send {
@@ -26,4 +54,21 @@ pub trait Source: Send {
     /// It returns when it is stopped or, if [draining](Intake::draining), when it has put all that
     /// is there now. After a failure it is called again, once all that it has put is durable.
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError>;
+
+    /// The files that it reads, with the positions that `saved` gives them. It need not be running.
+    fn offsets(&self, _saved: &Saved) -> Result<Vec<FileOffset>, String> {
+        Ok(Vec::new())
+    }
+
+    /// The changes to `saved` after which it reads the file at `path` from `position`.
+    ///
+    /// They must be committed while it is not running, as it keeps its own copy of its state.
+    fn set_offset(
+        &self,
+        _saved: &Saved,
+        _path: &Path,
+        _position: u64,
+    ) -> Result<Positions, String> {
+        Err("this source reads no files".into())
+    }
 }

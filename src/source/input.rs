@@ -1,0 +1,172 @@
+//! What the file sources ask of the system about a file that somebody else writes.
+
+use std::fs::{File, Metadata, OpenOptions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::StatFs;
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+use crate::text::printable;
+
+/// A time on the wall clock, in nanoseconds since 1970.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct WallTime(i64);
+
+/// Which file this is, as far as the file system can say. It leaves out the device, whose number
+/// may change at a mount.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Inode {
+    /// Unique on its device until the file is deleted.
+    pub number: u64,
+    /// Tells apart files that had the same number in turn. Not every file system has it.
+    pub born: Option<WallTime>,
+}
+
+/// Changes whenever a file does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// In bytes.
+    pub size: u64,
+    /// The mtime, which anybody can set.
+    pub modified: WallTime,
+    /// The ctime, which nobody can.
+    pub changed: WallTime,
+}
+
+impl WallTime {
+    /// The present.
+    pub fn now() -> WallTime {
+        SystemTime::now().into()
+    }
+
+    /// How long after `earlier` this is; zero if it is before.
+    pub fn since(self, earlier: WallTime) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0) as u64)
+    }
+
+    /// The time `span` earlier.
+    pub fn minus(self, span: Duration) -> WallTime {
+        WallTime(self.0.saturating_sub(span.as_nanos() as i64))
+    }
+
+    fn from_parts(seconds: i64, nanos: i64) -> WallTime {
+        WallTime(seconds.saturating_mul(1_000_000_000).saturating_add(nanos))
+    }
+}
+
+impl From<SystemTime> for WallTime {
+    fn from(time: SystemTime) -> WallTime {
+        let since = time.duration_since(SystemTime::UNIX_EPOCH);
+        WallTime(since.map_or(0, |since| since.as_nanos() as i64))
+    }
+}
+
+impl Inode {
+    /// The inode that `metadata` describes.
+    pub fn of(metadata: &Metadata) -> Inode {
+        Inode {
+            number: metadata.ino(),
+            born: metadata.created().ok().map(WallTime::from),
+        }
+    }
+}
+
+impl Stamp {
+    /// The state that `metadata` describes.
+    pub fn of(metadata: &Metadata) -> Stamp {
+        Stamp {
+            size: metadata.len(),
+            modified: WallTime::from_parts(metadata.mtime(), metadata.mtime_nsec()),
+            changed: WallTime::from_parts(metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+}
+
+/// Opens a file for reading, without hanging if a FIFO has just taken its place.
+pub fn open(path: &Path) -> io::Result<File> {
+    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+    OpenOptions::new().read(true).custom_flags(flags).open(path)
+}
+
+/// Fills `buffer` from `offset`, or as much of it as the file has.
+pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match file.read_at(&mut buffer[filled..], offset + filled as u64) {
+            Ok(0) => break,
+            Ok(read) => filled += read,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(filled)
+}
+
+/// Makes what `file` holds now survive a power cut, so that a position in it may be committed.
+///
+/// A file system with nothing to sync, such as a read-only one, may refuse.
+pub fn sync(file: &File) -> io::Result<()> {
+    match rustix::fs::fdatasync(file) {
+        Err(Errno::INVAL | Errno::ROFS | Errno::NOTSUP | Errno::NOSYS | Errno::BADF) => Ok(()),
+        result => Ok(result?),
+    }
+}
+
+/// Does what [`sync`] does for every file on the device of `file`, if that is possible.
+pub fn sync_device(file: &File) -> bool {
+    is_local(file) && rustix::fs::syncfs(file).is_ok()
+}
+
+/// Whether a process has `file` open for writing. Only its owner, or root, can find that out.
+pub fn has_writer(file: &File) -> Option<bool> {
+    const F_SETSIG: libc::c_int = 10;
+    let fcntl = |command, argument: libc::c_int| {
+        // SAFETY: the descriptor is open, and each command used here takes one integer.
+        let result = unsafe { libc::fcntl(file.as_raw_fd(), command, argument) };
+        (result != -1)
+            .then_some(())
+            .ok_or_else(io::Error::last_os_error)
+    };
+    // The kernel refuses a read lease exactly when there is a writer. One that comes in the
+    // moment that we hold it raises a signal, and SIGURG, unlike the usual SIGIO, is harmless.
+    is_local(file)
+        .then(|| fcntl(F_SETSIG, libc::SIGURG))?
+        .ok()?;
+    match fcntl(libc::F_SETLEASE, libc::F_RDLCK) {
+        Ok(()) => fcntl(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|()| false),
+        Err(error) => (error.kind() == io::ErrorKind::WouldBlock).then_some(true),
+    }
+}
+
+fn is_local(file: &File) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|system| !is_remote(&system))
+}
+
+/// Whether files can change without this kernel knowing.
+pub fn is_remote(system: &StatFs) -> bool {
+    const NFS: u32 = 0x6969;
+    const CIFS: u32 = 0xff53_4d42;
+    const SMB2: u32 = 0xfe53_4d42;
+    const FUSE: u32 = 0x6573_5546;
+    const CEPH: u32 = 0x00c3_6400;
+    const NINE_P: u32 = 0x0102_1997;
+    [NFS, CIFS, SMB2, FUSE, CEPH, NINE_P].contains(&(system.f_type as u32))
+}
+
+/// Whether `error` says that there is nothing at a path.
+pub fn is_absent(error: &io::Error) -> bool {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    matches!(error.kind(), NotFound | NotADirectory)
+}
+
+/// `path` as it may stand in a message.
+pub fn shown(path: &Path) -> String {
+    printable(path.as_os_str().as_encoded_bytes())
+}

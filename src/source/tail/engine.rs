@@ -1,0 +1,245 @@
+//! The state of a tailing source, and the round of turns that moves it on.
+//!
+//! The engine never waits and never commits. It is told the time and gives out puts, each with
+//! every record that changed along with its events, so a restart may follow any of them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::agenda::{Agenda, Slot};
+use super::open_files::OpenFiles;
+use super::record::{Id, Record, group_key};
+use super::survey::Survey;
+use super::table::{Entry, Table};
+use super::{Imported, Options};
+use crate::event::Batch;
+use crate::source::input::{self, shown};
+use crate::source::watch::Watcher;
+use crate::source::{Put, Saved};
+
+/// With more files to read than this, one sync of their device is cheaper than one for each.
+const MANY_FILES: usize = 32;
+
+/// Follows the files of some [`Options`].
+pub struct Engine {
+    pub(super) options: Arc<Options>,
+    pub(super) table: Table,
+    pub(super) agenda: Agenda,
+    pub(super) open: OpenFiles,
+    pub(super) watcher: Watcher,
+    pub(super) survey: Survey,
+    /// The matching links, by their targets, which need not exist.
+    pub(super) links: HashMap<PathBuf, BTreeSet<PathBuf>>,
+    pub(super) now: Instant,
+    pub(super) draining: bool,
+    /// The number of the current scan.
+    pub(super) scan: u32,
+    /// The groups that have never run, until the first scan has placed their files.
+    pub(super) new_groups: Vec<usize>,
+    /// By inode number.
+    pub(super) imported: HashMap<u64, Imported>,
+    /// The gzip files that have had a turn in this round.
+    pub(super) gzip_turns: usize,
+    /// The events that the put being filled has room for.
+    pub(super) room: usize,
+    /// Ids and ranks come from this counter.
+    next_number: u64,
+    in_round: bool,
+    put: Put,
+    put_bytes: usize,
+    problems: Problems,
+}
+
+#[derive(Default)]
+struct Problems {
+    current: HashMap<Arc<Path>, String>,
+    news: Vec<(String, Option<String>)>,
+}
+
+impl Engine {
+    /// Carries on from `saved`. Nothing is known of the files until [`scan`](Self::scan).
+    pub fn new(
+        options: Arc<Options>,
+        saved: &Saved,
+        watcher: Watcher,
+        now: Instant,
+    ) -> Result<Engine, String> {
+        let is_new = |&at: &usize| !saved.contains_key(&group_key(options.pattern(at).text()));
+        let mut engine = Engine {
+            new_groups: (0..options.groups.len()).filter(is_new).collect(),
+            options,
+            table: Table::default(),
+            agenda: Agenda::default(),
+            open: OpenFiles::new(),
+            watcher,
+            survey: Survey::default(),
+            links: HashMap::new(),
+            now,
+            draining: false,
+            scan: 0,
+            imported: HashMap::new(),
+            gzip_turns: 0,
+            room: 0,
+            next_number: 0,
+            in_round: false,
+            put: Put::default(),
+            put_bytes: 0,
+            problems: Problems::default(),
+        };
+        for (id, record) in Record::all(saved)? {
+            engine.load(id, record);
+        }
+        Ok(engine)
+    }
+
+    /// Has the first scan start from `positions`.
+    pub fn import(&mut self, positions: Vec<Imported>) {
+        self.imported = positions.into_iter().map(|it| (it.inode, it)).collect();
+    }
+
+    /// From now on, nothing waits for lines that have yet to be written.
+    pub fn drain(&mut self) {
+        self.draining = true;
+    }
+
+    /// Reads about a frame of events, and at most about `max_events`. `None` if nothing changed.
+    pub fn step(&mut self, now: Instant, max_events: usize) -> Option<Put> {
+        (self.now, self.room, self.put_bytes) = (now, max_events, 0);
+        while let Some((_, id)) = self.agenda.next_timer().filter(|&(at, _)| at <= now) {
+            self.wake(id);
+        }
+        // A cap on turns, so that stopping is prompt even when they bring no events.
+        for _ in 0..1024 {
+            self.settle();
+            if self.room == 0 || self.put_bytes >= wal::FRAME_BYTES / 2 {
+                break;
+            }
+            if !std::mem::replace(&mut self.in_round, true) {
+                self.begin_round();
+            }
+            let Some(id) = self.agenda.next_turn() else {
+                self.in_round = false;
+                break;
+            };
+            self.turn(id);
+        }
+        self.settle();
+        Some(self.take_put()).filter(|put| !put.positions.is_empty())
+    }
+
+    pub(super) fn take_put(&mut self) -> Put {
+        let mut put = std::mem::take(&mut self.put);
+        put.positions.append(&mut self.table.take_changes());
+        put
+    }
+
+    /// When [`step`](Self::step) next has something to do, if no file changes.
+    pub fn next_step(&self) -> Option<Instant> {
+        if self.agenda.ready().len() > 0 || self.survey.is_pending() {
+            return Some(self.now);
+        }
+        self.agenda.next_timer().map(|(at, _)| at)
+    }
+
+    /// Whether all that the files held when they were last observed has been given out.
+    pub fn is_caught_up(&self) -> bool {
+        self.next_step() != Some(self.now) && !self.agenda.has_undecided()
+    }
+
+    /// What has gone wrong, or right again, with which file since the last call.
+    pub fn take_problems(&mut self) -> Vec<(String, Option<String>)> {
+        std::mem::take(&mut self.problems.news)
+    }
+
+    fn load(&mut self, id: Id, record: Record) {
+        self.next_number = self.next_number.max(id.0.max(record.rank) + 1);
+        match self.options.group_of(&record.origin) {
+            Some(group) => self.table.load(id, Entry::new(record, group, self.now)),
+            // Its pattern may come back into the configuration.
+            None if record.gone.is_none() && record.path.exists() => {}
+            None => self.table.remove(id),
+        }
+    }
+
+    fn begin_round(&mut self) {
+        self.gzip_turns = 0;
+        let unsynced = |&id: &Id| {
+            let entry = &self.table[id];
+            entry.synced != entry.stamp && entry.stamp.size > entry.record.position()
+        };
+        let ids: Vec<Id> = self.agenda.ready().filter(unsynced).collect();
+        if ids.len() < MANY_FILES {
+            return;
+        }
+        let mut devices = HashMap::new();
+        for id in ids {
+            // Every stamp was taken before the sync, which therefore covers it.
+            let entry = &mut self.table[id];
+            let sync = || {
+                input::open(&entry.record.path).is_ok_and(|file| {
+                    let device = rustix::fs::fstat(&file).ok().map(|stat| stat.st_dev);
+                    device == entry.device && input::sync_device(&file)
+                })
+            };
+            if *devices.entry(entry.device).or_insert_with(sync) {
+                entry.synced = entry.stamp;
+            }
+        }
+    }
+
+    pub(super) fn next_number(&mut self) -> u64 {
+        self.next_number += 1;
+        self.next_number - 1
+    }
+
+    /// Gives `id` a turn in this round or the next.
+    pub(super) fn wake(&mut self, id: Id) {
+        self.agenda.set(id, Slot::Ready(self.table[id].record.rank));
+    }
+
+    pub(super) fn rest(&mut self, id: Id, span: Duration) {
+        self.agenda.set(id, Slot::Resting(self.now + span));
+    }
+
+    pub(super) fn undecided(&mut self, id: Id, span: Duration) {
+        self.agenda.set(id, Slot::Undecided(self.now + span));
+    }
+
+    pub(super) fn forget(&mut self, id: Id) {
+        self.agenda.clear(id);
+        self.open.take(id);
+        self.table.remove(id);
+    }
+
+    pub(super) fn emit(&mut self, batch: Batch) {
+        self.room = self.room.saturating_sub(batch.len());
+        self.put_bytes += batch.bytes();
+        self.put.batches.push(batch);
+    }
+
+    pub(super) fn save(&mut self, key: String, value: Vec<u8>) {
+        self.put.positions.push((key, Some(value)));
+    }
+
+    /// Names a problem with `path`, which `text` follows in the message.
+    pub(super) fn report(&mut self, path: &Path, text: String) {
+        if self.problems.current.get(path) != Some(&text) {
+            let message = format!("{} {text}", shown(path));
+            self.problems.news.push((shown(path), Some(message)));
+            self.problems.current.insert(path.into(), text);
+        }
+    }
+
+    pub(super) fn report_well(&mut self, path: &Path) {
+        if !self.problems.current.is_empty() && self.problems.current.remove(path).is_some() {
+            self.problems.news.push((shown(path), None));
+        }
+    }
+
+    /// The paths that have a problem.
+    pub(super) fn troubled(&self) -> Vec<Arc<Path>> {
+        self.problems.current.keys().cloned().collect()
+    }
+}

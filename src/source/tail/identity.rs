@@ -1,0 +1,339 @@
+//! The one rule for a file's identity.
+//!
+//! A record stands for content. It stays with its inode for as long as that holds what was read.
+//! Any other file is compared, before its first byte is read, with the records near it:
+//!
+//! - if it begins with what a vanished file began with, it is that file's *heir* and carries on;
+//! - if it is named after a living file and holds nothing but that one's start, it is a *copy*,
+//!   and waits until it differs or inherits;
+//! - otherwise it is its *own* log.
+//!
+//! Equal bytes alone never make two files one, since logs share banners. The less that names and
+//! times support it, the more content it takes; in doubt a file is read, not skipped.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::time::Duration;
+
+use super::content::Content;
+use super::engine::Engine;
+use super::names::{Family, Lineage};
+use super::record::{Cause, Gone, Id, Role};
+use crate::source::fingerprint::{FIRST_MARK, Fingerprint};
+use crate::source::input::{WallTime, is_absent};
+
+/// No banner is this long.
+const BEYOND_BANNERS: u64 = 64 << 10;
+
+/// How much of a gzip file is decoded to recognise it.
+const GZIP_SAMPLE: u64 = 4 << 20;
+
+/// How much later than the last line of its original a copy may have been written.
+pub const COPY_SLACK: Duration = Duration::from_secs(1);
+
+/// How long a file that is being written anew may take to get back to where it was.
+const REWRITE_TIME: Duration = Duration::from_secs(1);
+
+enum Verdict {
+    Own,
+    Copy(Id),
+    Heir(Id),
+    /// It ends before the place that its vanished original had been read to.
+    ShortCopy(Id),
+    /// It is to be asked again shortly.
+    Undecided,
+}
+
+/// What the name of an unread file has to do with another's, from nothing to much.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Tie {
+    None,
+    Family,
+    /// It is the other's name with something added, or the file is known for its copy.
+    Derived,
+    SamePath,
+}
+
+/// The file whose identity is in question.
+struct Unread<'a> {
+    id: Id,
+    content: &'a mut Content,
+    lineage: Lineage,
+}
+
+impl Engine {
+    /// Settles what `id`, of which nothing has been read, is. Says whether to read it now.
+    pub(super) fn identify(&mut self, id: Id, content: &mut Content) -> io::Result<bool> {
+        let lineage = Lineage::of(&self.table[id].record.path);
+        let mut file = Unread {
+            id,
+            content,
+            lineage,
+        };
+        match self.judge(&mut file)? {
+            Verdict::Undecided => self.undecided(id, Duration::from_millis(20)),
+            Verdict::Own if self.table[id].record.role == Role::Stray => self.forget(id),
+            Verdict::Own => {
+                if self.table[id].record.copy_of.is_some() {
+                    self.table.edit(id, |record| record.copy_of = None);
+                }
+                return Ok(true);
+            }
+            Verdict::Copy(original) => self.hold_as_copy(id, original),
+            Verdict::Heir(forebear) => self.inherit(id, forebear),
+            Verdict::ShortCopy(original) => self.pass_over(&mut file, original)?,
+        }
+        Ok(false)
+    }
+
+    fn judge(&mut self, file: &mut Unread) -> io::Result<Verdict> {
+        let mut short_copy = None;
+        for (other, tie) in self.candidates(file) {
+            let verdict = match self.table[other].record.gone {
+                _ if file.content.len_up_to(1)? == 0 => return Ok(self.judge_empty(file, other)),
+                None => self.against_living(file, other, tie)?,
+                Some(gone) => self.against_vanished(file, other, tie, gone)?,
+            };
+            match verdict {
+                Verdict::Own => {}
+                Verdict::ShortCopy(_) => short_copy = short_copy.or(Some(verdict)),
+                _ => return Ok(verdict),
+            }
+        }
+        Ok(short_copy.unwrap_or(Verdict::Own))
+    }
+
+    /// A stray that has yet to be filled must not be forgotten.
+    fn judge_empty(&self, file: &Unread, other: Id) -> Verdict {
+        match self.table[file.id].record.role {
+            Role::Stray if file.content.is_gzip() => Verdict::Copy(other),
+            _ => Verdict::Own,
+        }
+    }
+
+    /// The records that `file` could be a copy of: the living first, and the closest tie first.
+    fn candidates(&self, file: &Unread) -> Vec<(Id, Tie)> {
+        let table = &self.table;
+        let entry = &table[file.id];
+        let path = &entry.record.path;
+        // logrotate's `olddir` keeps the name and changes the directory.
+        let above = path.parent().and_then(|dir| dir.parent());
+        let moved = file.lineage.stems.last().zip(above);
+        let moved = moved.and_then(|(head, dir)| Some(dir.join(head.file_name()?)));
+        let ids: BTreeSet<Id> = (table.members(entry.family))
+            .chain(moved.iter().flat_map(|it| table.members(Family::of(it))))
+            .chain(table.gone().rev().take(64).map(|(_, id)| id))
+            .chain(entry.record.copy_of.filter(|&id| table.contains(id)))
+            .collect();
+        let tie = |id: Id| {
+            let other = &table[id].record.path;
+            let mut stems = file.lineage.stems.iter().chain(&moved);
+            match () {
+                _ if other == path => Tie::SamePath,
+                _ if entry.record.copy_of == Some(id) => Tie::Derived,
+                _ if stems.any(|stem| **stem == **other) => Tie::Derived,
+                _ if table[id].family == entry.family => Tie::Family,
+                _ => Tie::None,
+            }
+        };
+        let eligible = |&id: &Id| {
+            let other = &table[id].record;
+            id != file.id && other.copy_of.is_none() && other.role != Role::Stray
+        };
+        let mut found: Vec<_> = ids
+            .into_iter()
+            .filter(eligible)
+            .map(|id| (id, tie(id)))
+            .collect();
+        found.sort_by_key(|&(id, tie)| {
+            let other = &table[id].record;
+            let furthest = std::cmp::Reverse(other.position());
+            (other.gone.is_some(), furthest, std::cmp::Reverse(tie as u8))
+        });
+        found
+    }
+
+    fn against_living(&mut self, file: &mut Unread, other: Id, tie: Tie) -> io::Result<Verdict> {
+        if !self.could_be_copy(file, other, tie) {
+            return Ok(Verdict::Own);
+        }
+        let mut original = match self.reopen(other) {
+            Ok(Some(original)) => original,
+            Err(error) if !is_absent(&error) => return Ok(Verdict::Own),
+            _ => return Ok(self.after_a_look_at(other)),
+        };
+        if is_start_of(file.content, &mut original)? {
+            return Ok(Verdict::Copy(other));
+        }
+        // This comes second, so that a truncation during the comparison is caught.
+        let read = &self.table[other].record.read;
+        if !original.is_gzip() && !read.still_fits(&mut original)? {
+            return Ok(self.after_a_look_at(other));
+        }
+        let replaced = tie == Tie::SamePath
+            && self.table[other].nameless
+            && is_start_of(&mut original, file.content)?;
+        Ok(if replaced {
+            Verdict::Heir(other)
+        } else {
+            Verdict::Own
+        })
+    }
+
+    fn could_be_copy(&self, file: &Unread, other: Id, tie: Tie) -> bool {
+        let (new, old) = (&self.table[file.id].record, &self.table[other].record);
+        if tie == Tie::SamePath {
+            return !self.table[other].unlinked || old.position() >= BEYOND_BANNERS;
+        }
+        if new.copy_of == Some(other) || (file.lineage.backup && tie >= Tie::Family) {
+            return true;
+        }
+        // An earlier generation may equal the start of a later one, but a copy is born later.
+        let births = new.inode.born.zip(old.inode.born);
+        let later = births.map(|(new, old)| new >= old);
+        let unpacked = || {
+            Lineage::of(&old.path)
+                .stems
+                .first()
+                .is_some_and(|it| **it == *new.path)
+        };
+        match tie {
+            Tie::Derived => later != Some(false),
+            Tie::Family if file.content.is_gzip() => later != Some(false),
+            Tie::Family => later == Some(true) && old.position() > 0 && unpacked() && is_gz(old),
+            _ => false,
+        }
+    }
+
+    fn after_a_look_at(&mut self, other: Id) -> Verdict {
+        if self.agenda.slot(other).is_none_or(|slot| slot.is_resting()) {
+            self.wake(other);
+        }
+        Verdict::Undecided
+    }
+
+    fn against_vanished(
+        &self,
+        file: &mut Unread,
+        other: Id,
+        tie: Tie,
+        gone: Gone,
+    ) -> io::Result<Verdict> {
+        let (new, old) = (&self.table[file.id], &self.table[other].record);
+        let known_copy = new.record.copy_of == Some(other);
+        let gzip = file.content.is_gzip();
+        let long = old.position() >= BEYOND_BANNERS;
+        let truncated = gone.cause == Cause::Truncated;
+        let coexisted = new.record.inode.born.is_none_or(|born| born <= gone.at);
+        let credible = match tie {
+            _ if old.position() == 0 => false,
+            Tie::SamePath => long || gone.cause != Cause::Deleted,
+            Tie::Derived => coexisted || gzip || long,
+            Tie::Family => gzip || truncated || (coexisted && long),
+            Tie::None => coexisted && (gzip || truncated || long),
+        };
+        if !credible {
+            return Ok(Verdict::Own);
+        }
+        let wanted = old
+            .position()
+            .min(if gzip { GZIP_SAMPLE } else { u64::MAX });
+        let len = file.content.len_up_to(wanted)?;
+        let print = Fingerprint::at(file.content, len)?;
+        let Some(print) = print.filter(|print| print.agrees_with(&old.read)) else {
+            return Ok(Verdict::Own);
+        };
+        if len == wanted {
+            let fits = wanted < old.position() || print == old.read;
+            return Ok(if fits {
+                Verdict::Heir(other)
+            } else {
+                Verdict::Own
+            });
+        }
+        // We may have read lines that were written between the copy and the truncation. Only the
+        // marks vouch for such a copy, so its time must too: it ended before those lines.
+        let slack = if truncated {
+            COPY_SLACK
+        } else {
+            Duration::ZERO
+        };
+        let in_time = new.stamp.modified.minus(slack) <= old.seen.modified;
+        let unfinished =
+            gzip && !file.content.is_complete_gzip() && file.content.damage().is_none();
+        let recognisable = len >= FIRST_MARK;
+        let quiet = self.now - self.table[other].quiet_since;
+        let rewriting = quiet < REWRITE_TIME && WallTime::now().since(gone.at) < REWRITE_TIME;
+        Ok(match tie {
+            Tie::None => Verdict::Own,
+            _ if unfinished => Verdict::Copy(other),
+            Tie::SamePath if recognisable && rewriting && !self.draining => Verdict::Undecided,
+            _ if file.lineage.is_head() || tie == Tie::SamePath => Verdict::Own,
+            _ if known_copy || (in_time && recognisable) => Verdict::ShortCopy(other),
+            _ => Verdict::Own,
+        })
+    }
+
+    fn hold_as_copy(&mut self, id: Id, original: Id) {
+        let stamp = self.table[id].stamp;
+        self.table.edit(id, |record| {
+            (record.copy_of, record.seen, record.caught_up) = (Some(original), stamp, true);
+        });
+        for copy in self.table.copies_of(id) {
+            self.table.edit(copy, |it| it.copy_of = Some(original));
+        }
+    }
+
+    fn inherit(&mut self, id: Id, forebear: Id) {
+        let old = self.table[forebear].record.clone();
+        self.table.edit(id, |record| {
+            record.rotated = old.rotated || record.path != old.path;
+            (record.read, record.in_long_line) = (old.read, old.in_long_line);
+            (record.rank, record.since) = (old.rank, old.since);
+            (record.role, record.copy_of, record.caught_up) = (Role::Log, None, false);
+        });
+        for copy in self.table.copies_of(forebear) {
+            self.table.edit(copy, |record| record.copy_of = Some(id));
+        }
+        self.report_well(&old.path);
+        self.forget(forebear);
+        self.wake(id);
+    }
+
+    /// Marks all of `file` as read. Its original stays on record, for a longer copy.
+    fn pass_over(&mut self, file: &mut Unread, original: Id) -> io::Result<()> {
+        let len = file.content.len_up_to(u64::MAX)?;
+        let read = Fingerprint::at(file.content, len)?.unwrap_or_default();
+        let (rank, seen) = (self.table[original].record.rank, self.table[file.id].stamp);
+        self.table.edit(file.id, |record| {
+            (record.read, record.rank, record.seen) = (read, rank, seen);
+            (record.role, record.copy_of) = (Role::Log, None);
+            (record.rotated, record.caught_up) = (true, true);
+        });
+        // What is written after this copy is a later generation.
+        self.table.edit(original, |record| {
+            let latest = seen.modified.minus(COPY_SLACK);
+            record.seen.modified = record.seen.modified.min(latest);
+        });
+        Ok(())
+    }
+}
+
+fn is_gz(record: &super::record::Record) -> bool {
+    record.path.extension().is_some_and(|it| it == "gz")
+}
+
+/// Whether `whole` begins with all of `part`.
+fn is_start_of(part: &mut Content, whole: &mut Content) -> io::Result<bool> {
+    let compressed = part.is_gzip() || whole.is_gzip();
+    let most = if compressed { GZIP_SAMPLE } else { u64::MAX };
+    // The short comparison spares decoding much of a gzip file that differs at once.
+    for limit in [4096, most] {
+        let len = part.len_up_to(limit)?;
+        match Fingerprint::at(part, len)? {
+            Some(print) if print.fits(whole)? => {}
+            _ => return Ok(false),
+        }
+    }
+    Ok(true)
+}

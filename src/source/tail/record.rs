@@ -1,0 +1,147 @@
+//! What is committed about each file. These types are part of the on-disk format.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::source::fingerprint::Fingerprint;
+use crate::source::input::{Inode, Stamp, WallTime};
+
+/// Names a record for as long as it exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Id(pub u64);
+
+/// A file, and how far it has been read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    /// Where it was last seen. If it was found through a link, this is the link's target.
+    #[serde(with = "path_bytes")]
+    pub path: Arc<Path>,
+    /// The last path by which a pattern matched it, or the file that it was rotated from.
+    #[serde(with = "path_bytes")]
+    pub origin: Arc<Path>,
+    pub inode: Inode,
+    /// Of two files in one family, the one of lower rank holds the earlier lines.
+    pub rank: u64,
+    /// Its family has been followed since this mtime. Older rotated files are not ours to read.
+    pub since: WallTime,
+    pub read: Fingerprint,
+    pub in_long_line: bool,
+    /// The file as it was when it was last read.
+    pub seen: Stamp,
+    /// Whether nothing is left to do while the file stays as it was seen.
+    pub caught_up: bool,
+    /// Whether its writer has been given another file.
+    pub rotated: bool,
+    pub role: Role,
+    /// The file of which this one holds nothing but the start. While that is so, it is not read.
+    pub copy_of: Option<Id>,
+    /// Set when the content has vanished. The record stays a while, for a copy to take over.
+    pub gone: Option<Gone>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Role {
+    /// It is read.
+    Log,
+    /// No pattern matches it, so it is read only if it carries on a file that has vanished.
+    Stray,
+    /// A gzip file that was there before a source which starts at the end.
+    Skipped,
+    /// An operator set its position, so it is read even if it is a copy.
+    Chosen,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Gone {
+    pub at: WallTime,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Cause {
+    /// The inode is still there, with other content.
+    Truncated,
+    /// It is known to have been unlinked, and not replaced in one step.
+    Deleted,
+    /// It is not to be found.
+    Missing,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Stored<R> {
+    V1(R),
+}
+
+const FILE_PREFIX: &str = "file/";
+
+impl Id {
+    pub fn key(self) -> String {
+        format!("{FILE_PREFIX}{}", self.0)
+    }
+}
+
+/// The key that says that the group with this pattern has run before.
+pub fn group_key(pattern: &str) -> String {
+    format!("group/{pattern}")
+}
+
+impl Record {
+    /// A file of which nothing has been read.
+    pub fn new(path: Arc<Path>, origin: Arc<Path>, inode: Inode, seen: Stamp) -> Record {
+        Record {
+            path,
+            origin,
+            inode,
+            rank: 0,
+            since: seen.modified,
+            read: Fingerprint::default(),
+            in_long_line: false,
+            seen,
+            caught_up: false,
+            rotated: false,
+            role: Role::Log,
+            copy_of: None,
+            gone: None,
+        }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.read.position()
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        wal::codec::encode(&Stored::V1(self))
+    }
+
+    /// The records in a source's state.
+    pub fn all(saved: &BTreeMap<String, Vec<u8>>) -> Result<Vec<(Id, Record)>, String> {
+        let decode = |(key, value): (&String, &Vec<u8>)| {
+            let id = Id(key.strip_prefix(FILE_PREFIX)?.parse().ok()?);
+            let record = wal::codec::decode(value).map(|Stored::V1(record)| (id, record));
+            Some(record.ok_or_else(|| {
+                format!("the position `{key}` was saved by a newer flume-wal; run that version")
+            }))
+        };
+        saved.iter().filter_map(decode).collect()
+    }
+}
+
+/// serde refuses a `Path` that is not UTF-8.
+mod path_bytes {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    use super::*;
+
+    pub fn serialize<S: serde::Serializer>(path: &Arc<Path>, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(path.as_os_str().as_bytes())
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Arc<Path>, D::Error> {
+        let bytes = Vec::<u8>::deserialize(from)?;
+        Ok(Path::new(OsStr::from_bytes(&bytes)).into())
+    }
+}

@@ -1,0 +1,159 @@
+//! Decides which paths to look at: those that the watcher names, and from time to time all.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::engine::Engine;
+use super::names::Family;
+use super::pattern::Walk;
+use super::record::Id;
+use crate::source::input::WallTime;
+use crate::source::watch::Change;
+
+/// How long the record of a vanished file waits for a copy to turn up.
+const REMEMBERED: Duration = Duration::from_secs(5 * 60);
+
+/// The same when its directory is missing or empty, as that of an unmounted volume is.
+const REMEMBERED_IF_UNMOUNTED: Duration = Duration::from_secs(24 * 60 * 60);
+
+impl Engine {
+    /// Looks at every file, known or new.
+    pub fn scan(&mut self, now: Instant) {
+        self.now = now;
+        self.scan += 1;
+        self.links.clear();
+        let found = self.walk(Path::new("/"));
+        self.observe_known();
+        for path in &found.files {
+            let seen = |id| self.table[id].scan == self.scan;
+            if !self.table.named_at(path).is_some_and(seen) {
+                self.observe(path);
+            }
+        }
+        if self.scan == 1 {
+            // A crash may have come between a file's loss and the search for its copy.
+            let gone: Vec<Id> = self.table.gone().map(|(_, id)| id).collect();
+            gone.into_iter().for_each(|id| self.stir_family_of(id));
+        }
+        self.settle();
+        self.place_new_groups();
+        self.watcher.drop_unwanted();
+        self.close_idle_files();
+        self.prune();
+    }
+
+    /// Looks at the paths that the watcher names.
+    pub fn notice(&mut self, now: Instant) {
+        self.now = now;
+        let changes = self.watcher.take();
+        for (path, &change) in &changes.paths {
+            if change == Change::Deleted
+                && let Some(id) = self.table.named_at(path)
+            {
+                self.table[id].unlinked = true;
+            }
+        }
+        if changes.overflowed {
+            return self.scan(now);
+        }
+        for (path, change) in changes.paths {
+            self.notice_path(&path, change);
+        }
+        self.settle();
+    }
+
+    /// Whether every change is reported, so that scans are only a safety net.
+    pub fn is_watching(&self) -> bool {
+        self.watcher.is_reliable()
+    }
+
+    fn notice_path(&mut self, path: &Path, change: Change) {
+        for link in self.links.get(path).cloned().unwrap_or_default() {
+            self.observe(&link);
+        }
+        let known = self.table.named_at(path).is_some();
+        if change == Change::Written {
+            if known || self.options.group_of(path).is_some() {
+                self.observe(path);
+            }
+            return;
+        }
+        self.observe(path);
+        let in_use = self.options.group_of(path).is_some() || self.links.contains_key(path);
+        if in_use && !known && self.table.members(Family::of(path)).next().is_some() {
+            // A whole generation may have come and gone under this name.
+            self.survey.stir_if_head(path);
+        }
+        let mut groups = self.options.groups.iter();
+        if groups.any(|group| group.pattern.leads_through(path)) && path.is_dir() {
+            for path in self.walk(path).files {
+                self.observe(&path);
+            }
+        }
+    }
+
+    fn walk(&mut self, from: &Path) -> Walk {
+        let mut found = Walk::default();
+        for group in &self.options.groups {
+            if group.pattern.leads_through(from) {
+                group.pattern.walk(from, &mut self.watcher, &mut found);
+            }
+        }
+        for path in self.troubled().iter().filter(|path| path.starts_with(from)) {
+            let failed = found.failures.iter().any(|(dir, _)| **dir == **path);
+            let listed = || path.read_dir().is_ok();
+            let vanished = || self.table.at(path).next().is_none() && !path.exists();
+            if !failed && (listed() || vanished()) {
+                self.report_well(path);
+            }
+        }
+        for (dir, error) in &found.failures {
+            let remedy = "Let the agent's user read and enter it";
+            self.report(dir, format!("cannot be listed: {error}. {remedy}"));
+        }
+        found
+    }
+
+    fn observe_known(&mut self) {
+        let named = self.table.iter().filter(|(_, entry)| entry.is_named());
+        let mut known: Vec<_> = named.map(|(id, it)| (id, it.record.path.clone())).collect();
+        known.sort_unstable_by_key(|&(id, _)| id);
+        let mut dirs: HashSet<PathBuf> = HashSet::new();
+        for (id, path) in known {
+            if let Some(dir) = path.parent().filter(|dir| !dirs.contains(*dir)) {
+                self.watcher.watch(dir);
+                dirs.insert(dir.to_owned());
+            }
+            self.observe(&path);
+            if self.scan == 1 && !self.table[id].record.caught_up {
+                self.wake(id);
+            }
+        }
+    }
+
+    fn close_idle_files(&mut self) {
+        let idle = |&id: &Id| {
+            let entry = &self.table[id];
+            !entry.nameless && self.now - entry.quiet_since >= self.options.idle_timeout
+        };
+        for id in self.open.ids().filter(idle).collect::<Vec<_>>() {
+            self.open.take(id);
+        }
+    }
+
+    fn prune(&mut self) {
+        let now = WallTime::now();
+        let gone = self.table.gone();
+        let old = gone.take_while(|&(at, _)| now.since(at) > REMEMBERED);
+        for (at, id) in old.collect::<Vec<_>>() {
+            let path = self.table[id].record.path.clone();
+            let listing = path.parent().and_then(|dir| dir.read_dir().ok());
+            let mounted = listing.is_some_and(|mut entries| entries.next().is_some());
+            let awaited = !mounted || !self.table.copies_of(id).is_empty();
+            if !awaited || now.since(at) > REMEMBERED_IF_UNMOUNTED {
+                self.forget(id);
+            }
+        }
+    }
+}

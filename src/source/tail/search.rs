@@ -1,0 +1,171 @@
+//! After a rotation, looks beyond the patterns: for the file that was rotated, for copies of it,
+//! and for generations that came and went unseen. Then gives every new file its record.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::engine::Engine;
+use super::identity::COPY_SLACK;
+use super::names::{Family, Lineage};
+use super::record::{Id, Record, Role};
+use super::survey::{Newcomer, Sighting};
+use super::table::Entry;
+use crate::source::input::{Stamp, WallTime};
+
+/// The most files that one search examines only because they might be rotated ones.
+const MAX_EXAMINED: usize = 4096;
+
+impl Engine {
+    /// Lists the stirred directories, and gives the files that are unknown and match no pattern.
+    pub(super) fn search_stirred_directories(&mut self) -> Vec<Sighting> {
+        let mut strangers = HashMap::new();
+        for (dir, families) in std::mem::take(&mut self.survey.stirred) {
+            // A listing can miss a file that is renamed while it is made.
+            let stamp = || dir.metadata().ok().map(|metadata| Stamp::of(&metadata));
+            for _ in 0..4 {
+                let before = stamp();
+                let found = self.search(&dir, &families).into_iter();
+                strangers.extend(found.map(|file| ((file.device, file.inode), file)));
+                if stamp() == before {
+                    break;
+                }
+            }
+            // What the search itself stirred in these families, it has seen to.
+            if let Some(again) = self.survey.stirred.get_mut(&dir) {
+                again.retain(|family| !families.contains(family));
+            }
+        }
+        self.survey.stirred.retain(|_, rest| !rest.is_empty());
+        strangers.into_values().collect()
+    }
+
+    fn search(&mut self, dir: &Path, families: &BTreeSet<Family>) -> Vec<Sighting> {
+        let (files, dirs) = list(dir);
+        let in_family = |path: &PathBuf| families.contains(&Family::of(path));
+        let (mut kin, mut others): (Vec<_>, Vec<_>) = files.into_iter().partition(in_family);
+        kin.sort_by_key(|path| self.table.named_at(path).is_some());
+        kin.truncate(MAX_EXAMINED);
+        let mut strangers: Vec<_> = kin.iter().filter_map(|it| self.observe(it)).collect();
+        let has_loss = |&family| self.table.members(family).any(|id| self.is_sought(id));
+        if families.iter().any(has_loss) {
+            others.retain(|path| self.table.named_at(path).is_none());
+            let below = dirs.iter().flat_map(|dir| list(dir).0);
+            let paths = others.into_iter().chain(below).take(MAX_EXAMINED);
+            strangers.extend(paths.filter_map(|path| self.observe(&path)));
+        }
+        strangers
+    }
+
+    fn is_sought(&self, id: Id) -> bool {
+        !self.table[id].is_named() || (self.survey.displaced.contains(&id) && !self.is_in_place(id))
+    }
+
+    /// Takes on a file that no pattern matches, if it is a missed generation or may be a copy.
+    pub(super) fn consider_stranger(&mut self, file: Sighting) {
+        let family = Family::of(&file.path);
+        let lineage = Lineage::of(&file.path);
+        let modified = file.stamp.modified;
+        let missed = self.table.members(family).find(|&id| {
+            let record = &self.table[id].record;
+            let never_read = record.gone.is_some() && record.position() == 0;
+            lineage.rotated
+                && !lineage.backup
+                && record.role != Role::Stray
+                && (modified > record.since || (never_read && modified == record.seen.modified))
+        });
+        let lately_gone = self.table.gone().rev().take(64).map(|(_, id)| id);
+        let original = self.table.members(family).chain(lately_gone).find(|&id| {
+            let Entry { record, .. } = &self.table[id];
+            let dir = record.path.parent().unwrap_or(&record.path);
+            let late_enough = modified >= record.seen.modified.minus(COPY_SLACK);
+            let sought = !self.table[id].is_named() && record.position() > 0;
+            sought && file.path.starts_with(dir) && late_enough
+        });
+        let Some(relative) = missed.or(original).map(|id| &self.table[id]) else {
+            return;
+        };
+        let newcomer = Newcomer {
+            file,
+            origin: relative.record.origin.clone(),
+            group: relative.group,
+            stray: missed.is_none(),
+        };
+        let known = self.survey.newcomers.entry(newcomer.key());
+        known.or_insert(newcomer);
+    }
+
+    /// Gives each new file a record, ranked from old to young.
+    pub(super) fn admit_newcomers(&mut self) {
+        let newcomers = std::mem::take(&mut self.survey.newcomers).into_values();
+        let mut newcomers: Vec<_> = newcomers
+            .map(|it| (Lineage::of(&it.file.path), it))
+            .collect();
+        newcomers.sort_by_cached_key(|(lineage, Newcomer { file, .. })| {
+            let age = (file.stamp.modified, file.inode.born);
+            (lineage.is_head(), age, std::cmp::Reverse(file.path.clone()))
+        });
+        let mut contested = Vec::new();
+        for (lineage, newcomer) in newcomers {
+            if self.record_of(&newcomer.file).is_some() {
+                continue;
+            }
+            let id = self.admit(newcomer);
+            let head = lineage.stems.last();
+            if let Some(head) = head.and_then(|path| self.table.named_at(path))
+                && self.table[head].record.position() == 0
+            {
+                let rank = self.next_number();
+                self.table.edit(head, |record| record.rank = rank);
+                self.wake(head);
+            }
+            let mut members = self.table.members(self.table[id].family);
+            if head.is_some() && members.any(|id| !self.table[id].is_named()) {
+                contested.push(id);
+            }
+        }
+        // An heir takes its forebear's rank, which must happen before a younger file is read.
+        for id in contested {
+            self.identify_early(id);
+        }
+    }
+
+    fn admit(&mut self, newcomer: Newcomer) -> Id {
+        let Newcomer { file, origin, .. } = newcomer;
+        let id = Id(self.next_number());
+        let mut record = Record::new(file.path, origin, file.inode, file.stamp);
+        record.rank = id.0;
+        record.role = if newcomer.stray {
+            Role::Stray
+        } else {
+            Role::Log
+        };
+        let mut entry = Entry::new(record, newcomer.group, self.now);
+        let members = self.table.members(entry.family).map(|id| &self.table[id]);
+        let followed = members.filter(|member| member.record.role != Role::Stray);
+        let since: Option<WallTime> = followed.map(|member| member.record.since).min();
+        entry.record.since = since.unwrap_or(entry.record.since);
+        let is_new_inode = self
+            .table
+            .numbered(file.inode)
+            .all(|id| self.table[id].record.inode != file.inode);
+        let just_written = WallTime::now().since(file.stamp.modified) < Duration::from_secs(1);
+        entry.created = (is_new_inode && just_written).then_some(self.now);
+        (entry.device, entry.scan) = (Some(file.device), self.scan);
+        self.table.insert(id, entry);
+        self.wake(id);
+        id
+    }
+}
+
+/// What `dir` holds: all that is not a directory, and the directories.
+fn list(dir: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let (mut files, mut dirs) = (Vec::new(), Vec::new());
+    for entry in dir.read_dir().into_iter().flatten().map_while(Result::ok) {
+        match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            true => dirs.push(entry.path()),
+            false => files.push(entry.path()),
+        }
+    }
+    (files, dirs)
+}

@@ -1,0 +1,138 @@
+//! Where reading begins in the files that are there when a group runs for the first time.
+//!
+//! Every later file is read from its first byte, also one that came while the agent was down.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::content::Content;
+use super::engine::Engine;
+use super::names::Family;
+use super::record::{Id, Role, group_key};
+use crate::source::fingerprint::{Fingerprint, ReadAt};
+use crate::source::lines::Format;
+
+/// A place in a file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Start {
+    /// After this many bytes.
+    AfterBytes(u64),
+    /// After this many lines.
+    AfterLines(u64),
+    /// This many bytes before the end.
+    LastBytes(u64),
+    /// This many lines before the end. A line that is half written is never cut.
+    LastLines(u64),
+}
+
+/// How far another program had read a file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Imported {
+    /// Its path at the time.
+    pub path: PathBuf,
+    /// Its inode's number.
+    pub inode: u64,
+    /// In bytes.
+    pub position: u64,
+}
+
+const CHUNK_BYTES: u64 = 64 << 10;
+
+impl Engine {
+    /// Commits the starting places together with the marks that say that they were chosen.
+    pub(super) fn place_new_groups(&mut self) {
+        let groups = std::mem::take(&mut self.new_groups);
+        for &group in &groups {
+            self.save(group_key(self.options.pattern(group).text()), Vec::new());
+        }
+        let from_scratch = self.options.start == Start::AfterBytes(0) && self.imported.is_empty();
+        if groups.is_empty() || from_scratch {
+            return;
+        }
+        let fresh = self.table.iter().filter(|(_, entry)| {
+            groups.contains(&entry.group) && entry.record.position() == 0 && entry.is_named()
+        });
+        for id in fresh.map(|(id, _)| id).collect::<Vec<_>>() {
+            if let Err(error) = self.place_file(id) {
+                let path = self.table[id].record.path.clone();
+                self.report(&path, format!("cannot be read: {error}. It is tried again"));
+            }
+        }
+        self.imported.clear();
+    }
+
+    fn place_file(&mut self, id: Id) -> io::Result<()> {
+        let Some(mut content) = self.reopen(id)? else {
+            return Ok(());
+        };
+        let entry = &self.table[id];
+        let size = content.most_after(0);
+        let imported = self.imported.get(&entry.record.inode.number).filter(|it| {
+            let paths = [&entry.record.path, &entry.record.origin];
+            paths
+                .iter()
+                .any(|path| Family::of(path) == Family::of(&it.path))
+        });
+        let start = match imported {
+            Some(known) if known.position <= size => Start::AfterBytes(known.position),
+            Some(_) => Start::AfterBytes(0),
+            None => self.options.start,
+        };
+        if content.is_gzip() {
+            let role = if start == Start::AfterBytes(0) {
+                Role::Log
+            } else {
+                Role::Skipped
+            };
+            self.table.edit(id, |record| record.role = role);
+            return Ok(());
+        }
+        let format = self.options.format.of_input(content.mark()?);
+        let position = start.find(&mut content, size, &format)?;
+        crate::source::input::sync(content.file())?;
+        let read = Fingerprint::at(&mut content, position)?.unwrap_or_default();
+        self.table.edit(id, |record| record.read = read);
+        Ok(())
+    }
+}
+
+impl Start {
+    fn find(self, content: &mut Content, size: u64, format: &Format) -> io::Result<u64> {
+        let chunks = 0..size.div_ceil(CHUNK_BYTES);
+        let mut line_ends = |chunk: u64| {
+            let offset = chunk * CHUNK_BYTES;
+            let mut bytes = vec![0; CHUNK_BYTES.min(size - offset) as usize];
+            content.read_at(offset, &mut bytes)?;
+            let ends = format.line_ends(&bytes).map(|end| offset + end as u64);
+            io::Result::Ok(ends.collect::<Vec<_>>())
+        };
+        match self {
+            Start::AfterBytes(bytes) => Ok(bytes.min(size)),
+            Start::LastBytes(bytes) => Ok(size.saturating_sub(bytes)),
+            Start::AfterLines(0) => Ok(0),
+            Start::AfterLines(mut lines) => {
+                for chunk in chunks {
+                    let ends = line_ends(chunk)?;
+                    match ends.get(lines as usize - 1) {
+                        Some(&end) => return Ok(end),
+                        None => lines -= ends.len() as u64,
+                    }
+                }
+                Ok(size)
+            }
+            Start::LastLines(mut lines) => {
+                for (index, chunk) in chunks.rev().enumerate() {
+                    let ends = line_ends(chunk)?;
+                    if index == 0 && ends.last() != Some(&size) {
+                        lines = lines.saturating_sub(1);
+                    }
+                    match ends.iter().rev().nth(lines as usize) {
+                        Some(&end) => return Ok(end),
+                        None => lines -= ends.len() as u64,
+                    }
+                }
+                Ok(0)
+            }
+        }
+    }
+}

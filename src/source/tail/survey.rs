@@ -1,0 +1,291 @@
+//! Keeps each record pointed at its inode, wherever that is renamed, and finds new files.
+//!
+//! It goes by `stat` alone. Whether an inode still holds what was read from it, and whether a new
+//! one is a copy, is for [`super::identity`] to say.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::engine::Engine;
+use super::names::{Family, Lineage};
+use super::record::{Cause, Gone, Id};
+use crate::source::input::{Inode, Stamp, WallTime, is_absent};
+
+/// What has been observed and not yet acted on.
+#[derive(Default)]
+pub struct Survey {
+    /// Records whose file was not at its path.
+    pub displaced: BTreeSet<Id>,
+    /// The families that show signs of rotation, by directory.
+    pub stirred: BTreeMap<PathBuf, BTreeSet<Family>>,
+    /// Unknown files that a pattern matches, by device and inode.
+    pub newcomers: HashMap<(u64, u64), Newcomer>,
+}
+
+/// A regular file at a path.
+pub struct Sighting {
+    /// Where links lead.
+    pub path: Arc<Path>,
+    pub device: u64,
+    pub inode: Inode,
+    pub stamp: Stamp,
+}
+
+pub struct Newcomer {
+    pub file: Sighting,
+    pub origin: Arc<Path>,
+    pub group: usize,
+    pub stray: bool,
+}
+
+impl Survey {
+    pub fn is_pending(&self) -> bool {
+        !(self.displaced.is_empty() && self.stirred.is_empty() && self.newcomers.is_empty())
+    }
+
+    pub fn stir(&mut self, path: &Path) {
+        let dir = path.parent().unwrap_or(path).to_owned();
+        self.stirred
+            .entry(dir)
+            .or_default()
+            .insert(Family::of(path));
+    }
+
+    pub fn stir_if_head(&mut self, path: &Path) {
+        if Lineage::of(path).is_head() {
+            self.stir(path);
+        }
+    }
+}
+
+impl Sighting {
+    pub fn of(path: &Path) -> io::Result<Option<Sighting>> {
+        Ok(look(path)?.1)
+    }
+}
+
+/// Where `path` leads if it is a link, and the regular file that is there.
+fn look(path: &Path) -> io::Result<(Option<PathBuf>, Option<Sighting>)> {
+    let mut target = None;
+    for _ in 0..40 {
+        let path = target.as_deref().unwrap_or(path);
+        let metadata = match path.symlink_metadata() {
+            Err(error) if is_absent(&error) => return Ok((target, None)),
+            result => result?,
+        };
+        if !metadata.is_symlink() {
+            let sighting = metadata.is_file().then(|| Sighting {
+                path: path.into(),
+                device: metadata.dev(),
+                inode: Inode::of(&metadata),
+                stamp: Stamp::of(&metadata),
+            });
+            return Ok((target, sighting));
+        }
+        let Ok(next) = path.read_link().map(|next| path.with_file_name(next)) else {
+            continue;
+        };
+        let dir = next.parent().and_then(|dir| dir.canonicalize().ok());
+        let tidy = dir.zip(next.file_name()).map(|(dir, name)| dir.join(name));
+        target = Some(tidy.unwrap_or(next));
+    }
+    Ok((None, None))
+}
+
+impl Engine {
+    /// Takes note of what is at `path`. Gives a file that is unknown and matches no pattern.
+    pub(super) fn observe(&mut self, path: &Path) -> Option<Sighting> {
+        let (target, file) = match look(path) {
+            Ok(found) => found,
+            Err(error) => {
+                if self.options.group_of(path).is_some() {
+                    self.report(path, format!("cannot be examined: {error}"));
+                }
+                return None;
+            }
+        };
+        if let Some(target) = &target {
+            self.options.group_of(path)?;
+            self.watcher.watch(target.parent()?);
+            let links = self.links.entry(target.clone()).or_default();
+            links.insert(path.to_owned());
+        }
+        let holder = file.as_ref().and_then(|file| self.record_of(file));
+        for path in [Some(path), target.as_deref()].into_iter().flatten() {
+            let others = self.table.at(path).filter(|&id| Some(id) != holder);
+            let named = others.filter(|&id| self.table[id].is_named());
+            self.survey.displaced.extend(named);
+        }
+        let file = file?;
+        if let Some(id) = holder {
+            self.place(id, &file, path);
+            return None;
+        }
+        let Some(group) = self.options.group_of(path) else {
+            return Some(file);
+        };
+        let newcomer = Newcomer {
+            origin: target.map_or(file.path.clone(), |_| path.into()),
+            file,
+            group,
+            stray: false,
+        };
+        self.survey.newcomers.insert(newcomer.key(), newcomer);
+        None
+    }
+
+    /// Acts on what has been observed.
+    pub(super) fn settle(&mut self) {
+        if !self.survey.is_pending() {
+            return;
+        }
+        for id in self.survey.displaced.clone() {
+            self.follow(id);
+        }
+        let strangers = self.search_stirred_directories();
+        for id in std::mem::take(&mut self.survey.displaced) {
+            if self.table.contains(id) && self.table[id].is_named() && !self.is_in_place(id) {
+                self.lose_name(id);
+            }
+        }
+        for file in strangers {
+            self.consider_stranger(file);
+        }
+        self.admit_newcomers();
+    }
+
+    pub(super) fn stir_family_of(&mut self, id: Id) {
+        self.survey.stir(&self.table[id].record.path);
+    }
+
+    /// Takes note that the content of `id` is no more, and has its copies looked for.
+    pub(super) fn bury(&mut self, id: Id, cause: Cause) {
+        let at = WallTime::now();
+        self.table.edit(id, |it| it.gone = Some(Gone { at, cause }));
+        self.table[id].nameless = false;
+        self.open.take(id);
+        self.rest(id, Duration::from_secs(1));
+        for copy in self.table.copies_of(id) {
+            self.wake(copy);
+        }
+    }
+
+    /// Whether the path of `id` still has its inode, or cannot be examined.
+    pub(super) fn is_in_place(&self, id: Id) -> bool {
+        let record = &self.table[id].record;
+        match look(&record.path) {
+            Ok((None, Some(file))) => file.inode == record.inode,
+            Ok(_) => false,
+            Err(_) => true,
+        }
+    }
+
+    /// The record that has the inode of `file`, unless that was given other content since.
+    pub(super) fn record_of(&self, file: &Sighting) -> Option<Id> {
+        self.table.numbered(file.inode).find(|&id| {
+            let entry = &self.table[id];
+            let record = &entry.record;
+            if record.inode != file.inode
+                || record.gone.is_some_and(|it| it.cause == Cause::Truncated)
+            {
+                return false;
+            }
+            if record.path.as_os_str() == file.path.as_os_str() {
+                return true;
+            }
+            // Without a birth time or any content to go by, only a name tells it from a reuse.
+            let recognisable = record.inode.born.is_some()
+                || record.position() > 0
+                || entry.family == Family::of(&file.path);
+            recognisable && (entry.device == Some(file.device) || !self.is_in_place(id))
+        })
+    }
+
+    /// Takes note that `id` is `file`, which was reached through `by`.
+    fn place(&mut self, id: Id, file: &Sighting, by: &Path) {
+        let entry = &self.table[id];
+        let elsewhere = entry.record.path.as_os_str() != file.path.as_os_str();
+        let moved = elsewhere && !self.is_in_place(id);
+        let returned = !entry.is_named();
+        if moved || returned {
+            self.relocate(id, file, by);
+        }
+        let entry = &mut self.table[id];
+        if entry.device.replace(file.device) != Some(file.device) && !moved {
+            self.open.take(id);
+        }
+        (entry.scan, entry.unlinked) = (self.scan, false);
+        if entry.observe(file.stamp, self.now) || moved || returned {
+            // An empty file gives no sign of having been filled, copied and truncated meanwhile.
+            let just_made = |at| self.now - at < Duration::from_secs(1);
+            if entry.record.position() == 0 && !entry.created.is_some_and(just_made) {
+                self.survey.stir_if_head(&file.path);
+            }
+            self.wake(id);
+        }
+    }
+
+    fn relocate(&mut self, id: Id, file: &Sighting, by: &Path) {
+        let old = self.table[id].record.path.clone();
+        let group = self.options.group_of(by);
+        // `a.log.tmp` that becomes `a.log` goes into use, not out of it.
+        let promoted = Lineage::of(&old).stems.iter().any(|it| **it == *file.path);
+        self.table.edit(id, |record| {
+            record.rotated = !promoted && (record.rotated || old != file.path);
+            (record.path, record.gone) = (file.path.clone(), None);
+            if group.is_some() {
+                record.origin = by.into();
+            }
+        });
+        let entry = &mut self.table[id];
+        (entry.group, entry.nameless) = (group.unwrap_or(entry.group), false);
+        self.watcher.watch(file.path.parent().unwrap_or(&file.path));
+        self.survey.stir(&old);
+        self.report_well(&old);
+    }
+
+    /// Looks for a displaced file where its link or its descriptor leads.
+    fn follow(&mut self, id: Id) {
+        if !self.table.contains(id) {
+            return;
+        }
+        self.stir_family_of(id);
+        let origin = self.table[id].record.origin.clone();
+        self.observe(&origin);
+        let descriptor = self.open.get(id).map(|content| content.file().as_raw_fd());
+        let link = descriptor.map(|number| PathBuf::from(format!("/proc/self/fd/{number}")));
+        if let Some(path) = link.and_then(|link| link.read_link().ok()) {
+            self.observe(&path);
+        }
+    }
+
+    fn lose_name(&mut self, id: Id) {
+        if self.open.get(id).is_some() {
+            self.table[id].nameless = true;
+            return self.wake(id);
+        }
+        self.bury(id, self.cause_of_loss(id));
+    }
+
+    pub(super) fn cause_of_loss(&self, id: Id) -> Cause {
+        let entry = &self.table[id];
+        // A replacement in one step exists beside the old file first, so it has another number.
+        let successor = Sighting::of(&entry.record.path).ok().flatten();
+        let reused = successor.is_some_and(|it| it.inode.number == entry.record.inode.number);
+        match entry.unlinked || reused {
+            true => Cause::Deleted,
+            false => Cause::Missing,
+        }
+    }
+}
+
+impl Newcomer {
+    pub fn key(&self) -> (u64, u64) {
+        (self.file.device, self.file.inode.number)
+    }
+}

@@ -1,0 +1,227 @@
+//! The files that are followed, and the indices that find one without looking at all.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::{Index, IndexMut};
+use std::path::Path;
+use std::time::Instant;
+
+use super::names::Family;
+use super::record::{Id, Record};
+use crate::source::input::{Inode, Stamp, WallTime};
+
+/// A record, and what only matters while the agent runs.
+pub struct Entry {
+    /// Its path, inode, rank, `copy_of` and `gone` are indexed: change it with [`Table::edit`].
+    pub record: Record,
+    pub group: usize,
+    pub family: Family,
+    /// Unknown until the file is first seen in this run.
+    pub device: Option<u64>,
+    /// The file as it was last observed, and since when it has been so.
+    pub stamp: Stamp,
+    pub quiet_since: Instant,
+    /// The state of the file that is known to be durable.
+    pub synced: Stamp,
+    /// It has lost its name, and lives on only in our descriptor.
+    pub nameless: bool,
+    /// The watcher saw its name unlinked.
+    pub unlinked: bool,
+    /// When it was found, if it began as a new inode in this run.
+    pub created: Option<Instant>,
+    /// The number of the last scan that saw it.
+    pub scan: u32,
+    /// How much to read at once.
+    pub block_bytes: usize,
+    /// For lines that wait for their continuation.
+    pub held: Option<Wait>,
+    /// For NULs that may yet turn out to be text.
+    pub zeros: Option<Wait>,
+}
+
+/// The bytes before `size` have been there since `since`.
+#[derive(Clone, Copy)]
+pub struct Wait {
+    pub size: u64,
+    pub since: Instant,
+}
+
+impl Entry {
+    pub fn new(record: Record, group: usize, now: Instant) -> Entry {
+        Entry {
+            family: Family::of(&record.path),
+            group,
+            device: None,
+            stamp: record.seen,
+            quiet_since: now,
+            synced: Stamp::default(),
+            nameless: false,
+            unlinked: false,
+            created: None,
+            scan: 0,
+            block_bytes: wal::FRAME_BYTES,
+            held: None,
+            zeros: None,
+            record,
+        }
+    }
+
+    /// Whether the file is thought to be at its path.
+    pub fn is_named(&self) -> bool {
+        self.record.gone.is_none() && !self.nameless
+    }
+
+    /// Takes note of how the file is now, and says whether that is news.
+    pub fn observe(&mut self, stamp: Stamp, now: Instant) -> bool {
+        let changed = stamp != self.stamp;
+        if changed {
+            (self.stamp, self.quiet_since) = (stamp, now);
+        }
+        changed
+    }
+}
+
+#[derive(Default)]
+pub struct Table {
+    entries: HashMap<Id, Box<Entry>>,
+    by_path: BTreeSet<(u64, Id)>,
+    by_inode: BTreeSet<(u64, Id)>,
+    by_family: BTreeSet<(Family, u64, Id)>,
+    by_original: BTreeSet<(Id, Id)>,
+    gone: BTreeSet<(WallTime, Id)>,
+    /// The records that differ from what has been handed over for commit.
+    changed: BTreeSet<Id>,
+}
+
+const FIRST: Id = Id(0);
+const LAST: Id = Id(u64::MAX);
+
+impl Table {
+    /// Adds a record that is already committed.
+    pub fn load(&mut self, id: Id, entry: Entry) {
+        self.entries.insert(id, Box::new(entry));
+        self.index_entry(id, true);
+    }
+
+    pub fn insert(&mut self, id: Id, entry: Entry) {
+        self.load(id, entry);
+        self.changed.insert(id);
+    }
+
+    /// Removes a record, here and in the next commit.
+    pub fn remove(&mut self, id: Id) {
+        if self.contains(id) {
+            self.index_entry(id, false);
+            self.entries.remove(&id);
+        }
+        self.changed.insert(id);
+    }
+
+    /// Changes a record, here and in the next commit.
+    pub fn edit(&mut self, id: Id, change: impl FnOnce(&mut Record)) {
+        self.index_entry(id, false);
+        let entry = &mut self[id];
+        let path = entry.record.path.clone();
+        change(&mut entry.record);
+        if path.as_os_str() != entry.record.path.as_os_str() {
+            entry.family = Family::of(&entry.record.path);
+        }
+        self.index_entry(id, true);
+        self.changed.insert(id);
+    }
+
+    /// What to commit so that the saved state equals this one.
+    pub fn take_changes(&mut self) -> Vec<(String, Option<Vec<u8>>)> {
+        let changed = std::mem::take(&mut self.changed).into_iter();
+        let encode = |id: Id| self.entries.get(&id).map(|entry| entry.record.encode());
+        changed.map(|id| (id.key(), encode(id))).collect()
+    }
+
+    pub fn contains(&self, id: Id) -> bool {
+        self.entries.contains_key(&id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Id, &Entry)> {
+        self.entries.iter().map(|(id, entry)| (*id, &**entry))
+    }
+
+    /// The records whose file is, or last was, at `path`; newest first.
+    pub fn at<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = Id> + 'a {
+        let key = path_key(path);
+        let found = self.by_path.range((key, FIRST)..=(key, LAST)).rev();
+        let ids = found.map(|&(_, id)| id);
+        ids.filter(move |&id| self[id].record.path.as_os_str() == path.as_os_str())
+    }
+
+    pub fn named_at(&self, path: &Path) -> Option<Id> {
+        self.at(path).find(|&id| self[id].is_named())
+    }
+
+    /// The records with this inode's number, on any device; newest first.
+    pub fn numbered(&self, Inode { number, .. }: Inode) -> impl Iterator<Item = Id> {
+        let found = self.by_inode.range((number, FIRST)..=(number, LAST));
+        found.rev().map(|&(_, id)| id)
+    }
+
+    /// The members of `family` of a rank below `rank`, youngest first.
+    pub fn elders(&self, family: Family, rank: u64) -> impl Iterator<Item = Id> {
+        let range = (family, 0, FIRST)..(family, rank, FIRST);
+        self.by_family.range(range).rev().map(|&(_, _, id)| id)
+    }
+
+    /// The youngest members of `family`: all that matter, unless names mislead.
+    pub fn members(&self, family: Family) -> impl Iterator<Item = Id> {
+        self.elders(family, u64::MAX).take(256)
+    }
+
+    pub fn copies_of(&self, id: Id) -> Vec<Id> {
+        let found = self.by_original.range((id, FIRST)..=(id, LAST));
+        found.map(|&(_, copy)| copy).collect()
+    }
+
+    /// The records whose content has vanished, and when; earliest first.
+    pub fn gone(&self) -> impl DoubleEndedIterator<Item = (WallTime, Id)> {
+        self.gone.iter().copied()
+    }
+
+    fn index_entry(&mut self, id: Id, present: bool) {
+        let Entry { record, family, .. } = &*self.entries[&id];
+        set(&mut self.by_path, (path_key(&record.path), id), present);
+        set(&mut self.by_inode, (record.inode.number, id), present);
+        set(&mut self.by_family, (*family, record.rank, id), present);
+        if let Some(original) = record.copy_of {
+            set(&mut self.by_original, (original, id), present);
+        }
+        if let Some(gone) = record.gone {
+            set(&mut self.gone, (gone.at, id), present);
+        }
+    }
+}
+
+fn set<T: Ord>(index: &mut BTreeSet<T>, key: T, present: bool) {
+    if present {
+        index.insert(key);
+    } else {
+        index.remove(&key);
+    }
+}
+
+fn path_key(path: &Path) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    path.as_os_str().hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Index<Id> for Table {
+    type Output = Entry;
+
+    fn index(&self, id: Id) -> &Entry {
+        &self.entries[&id]
+    }
+}
+
+impl IndexMut<Id> for Table {
+    fn index_mut(&mut self, id: Id) -> &mut Entry {
+        self.entries.get_mut(&id).expect("a record in the table")
+    }
+}

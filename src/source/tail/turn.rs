@@ -1,0 +1,265 @@
+//! One file's turn: is it still the same, is it its time, and then one block.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use super::agenda::Slot;
+use super::content::Content;
+use super::engine::Engine;
+use super::record::{Cause, Id, Role};
+use super::survey::Sighting;
+use crate::source::fingerprint::{ReadAt, WINDOW};
+use crate::source::input::{self, Inode, Stamp, WallTime, is_absent, shown};
+
+/// The gzip files that are decoded at a time, each of which takes a few megabytes.
+const GZIP_TURNS: usize = 4;
+
+const RETRY: Duration = Duration::from_secs(1);
+
+impl Engine {
+    pub(super) fn turn(&mut self, id: Id) {
+        if self.table[id].record.gone.is_some() {
+            return self.mourn(id);
+        }
+        if !self.waits_for_elder(id) {
+            self.with_content(id, Engine::advance);
+        }
+    }
+
+    /// Settles the identity of a new file ahead of its turn.
+    pub(super) fn identify_early(&mut self, id: Id) {
+        self.with_content(id, |engine, id, content| {
+            engine.agenda.clear(id);
+            if engine.identify(id, content)? {
+                engine.wake(id);
+            }
+            Ok(())
+        });
+    }
+
+    /// Runs `work` on the open file of `id`, and deals with its failure.
+    fn with_content(
+        &mut self,
+        id: Id,
+        work: impl FnOnce(&mut Engine, Id, &mut Content) -> io::Result<()>,
+    ) {
+        let path = self.table[id].record.path.clone();
+        let result = match self.take_content(id) {
+            Ok(Some(mut content)) => {
+                work(self, id, &mut content).map(|()| self.put_back(id, content))
+            }
+            Err(error) if !is_absent(&error) => Err(error),
+            _ => {
+                self.survey.displaced.insert(id);
+                return self.undecided(id, Duration::from_millis(20));
+            }
+        };
+        // The descriptor is closed by now, which is the cure for a stale NFS handle.
+        match result {
+            Err(_) if self.table[id].nameless => self.bury(id, Cause::Missing),
+            Err(_) if self.table[id].record.role == Role::Stray => self.forget(id),
+            Err(error) => {
+                self.report(&path, format!("cannot be read: {error}. It is tried again"));
+                self.rest(id, RETRY);
+            }
+            Ok(()) => {}
+        }
+    }
+
+    /// The file of `id` as it is now, or `None` if another has taken its path.
+    fn take_content(&mut self, id: Id) -> io::Result<Option<Content>> {
+        let entry = &mut self.table[id];
+        if let Some(mut content) = self.open.take(id) {
+            entry.observe(Stamp::of(&content.file().metadata()?), self.now);
+            content.refresh(entry.stamp.size)?;
+            return Ok(Some(content));
+        }
+        let file = input::open(&entry.record.path)?;
+        let metadata = file.metadata()?;
+        if Inode::of(&metadata) != entry.record.inode || !metadata.is_file() {
+            return Ok(None);
+        }
+        entry.device = Some(metadata.dev());
+        entry.observe(Stamp::of(&metadata), self.now);
+        Content::new(file, entry.stamp.size).map(Some)
+    }
+
+    /// Another view of the file of `id`, for comparing. `None` if another has taken its path.
+    pub(super) fn reopen(&self, id: Id) -> io::Result<Option<Content>> {
+        let record = &self.table[id].record;
+        let file = match self.open.get(id) {
+            Some(content) => content.file().try_clone()?,
+            None => input::open(&record.path)?,
+        };
+        let metadata = file.metadata()?;
+        let same = Inode::of(&metadata) == record.inode;
+        same.then(|| Content::new(file, metadata.len())).transpose()
+    }
+
+    fn put_back(&mut self, id: Id, content: Content) {
+        if !self.table.contains(id) || self.table[id].record.gone.is_some() {
+            return;
+        }
+        let entry = &self.table[id];
+        let dormant = WallTime::now().since(entry.stamp.modified) > self.options.idle_timeout;
+        let finished = entry.record.caught_up && (dormant || content.is_complete_gzip());
+        if entry.nameless || !(finished && self.agenda.slot(id).is_none()) {
+            let table = &self.table;
+            let is_resumable = |content: &Content| !content.is_gzip() || content.is_complete_gzip();
+            let may_close = |id, content: &Content| {
+                let entry = &table[id];
+                !entry.nameless && (is_resumable(content) || entry.record.position() == 0)
+            };
+            self.open.keep(id, content, may_close);
+        }
+    }
+
+    fn advance(&mut self, id: Id, content: &mut Content) -> io::Result<()> {
+        let entry = &self.table[id];
+        let (path, position) = (entry.record.path.clone(), entry.record.position());
+        if position > 0 && !content.is_gzip() && !entry.record.read.still_fits(content)? {
+            return self.content_changed(id, content);
+        }
+        if let Some(format) = content.unreadable_format() {
+            let remedy = "Compress with gzip, or leave the file out of the pattern";
+            if entry.record.role == Role::Stray {
+                self.forget(id);
+                return Ok(());
+            }
+            tracing::warn!(
+                "{} is not read, as it is in {format} format. {remedy}",
+                shown(&path)
+            );
+            return self.pass_by(id);
+        }
+        if entry.record.role == Role::Skipped
+            || (position > 1 << 20 && content.declares_len(position)?)
+        {
+            return self.pass_by(id);
+        }
+        if position == 0 && entry.record.role != Role::Chosen && !self.identify(id, content)? {
+            if self.table.contains(id) && self.table[id].nameless && self.agenda.slot(id).is_none()
+            {
+                self.bury(id, Cause::Missing);
+            }
+            return Ok(());
+        }
+        if content.is_gzip() {
+            self.gzip_turns += 1;
+            if self.gzip_turns > GZIP_TURNS || !content.approach(position)? {
+                self.wake(id);
+                return Ok(());
+            }
+        }
+        self.look_at_elders(id);
+        if self.waits_for_elder(id) {
+            return Ok(());
+        }
+        self.report_well(&path);
+        self.read_block(id, content)
+    }
+
+    /// Leaves `id` alone until it changes.
+    fn pass_by(&mut self, id: Id) -> io::Result<()> {
+        let stamp = self.table[id].stamp;
+        self.table
+            .edit(id, |it| (it.seen, it.caught_up) = (stamp, true));
+        if self.table[id].nameless {
+            self.bury(id, Cause::Missing);
+        }
+        Ok(())
+    }
+
+    /// The file no longer holds what was read from it, so what it holds is a new file.
+    pub(super) fn content_changed(&mut self, id: Id, content: &mut Content) -> io::Result<()> {
+        let position = self.table[id].record.position();
+        let mut zeroed = false;
+        for end in [position, position.min(WINDOW as u64)] {
+            let window = content.window(end)?;
+            zeroed |= window.is_some_and(|window| window.iter().all(|&byte| byte == 0));
+        }
+        if zeroed && !content.begins_with_hole() && !self.believes_zeros(id, position) {
+            return Ok(());
+        }
+        self.bury(id, Cause::Truncated);
+        self.stir_family_of(id);
+        let record = &self.table[id].record;
+        for path in [record.origin.clone(), record.path.clone()] {
+            self.observe(&path);
+        }
+        Ok(())
+    }
+
+    /// Says what was lost with a file, once it is clear that no copy takes over.
+    fn mourn(&mut self, id: Id) {
+        let record = &self.table[id].record;
+        let (path, position) = (record.path.clone(), record.position());
+        let unread = record.seen.size.saturating_sub(position);
+        let awaited = !self.table.copies_of(id).is_empty();
+        let was_read = matches!(record.role, Role::Log | Role::Chosen) && record.copy_of.is_none();
+        if unread > 0 && was_read && !record.caught_up && !awaited {
+            let text = format!(
+                "was deleted or truncated with {unread} bytes unread, from byte {position} on, \
+                 and no copy was found. Keep rotated files for longer"
+            );
+            self.report(&path, text);
+            self.table.edit(id, |record| record.caught_up = true);
+        }
+    }
+
+    /// The nearest files that hold earlier lines of the same log.
+    fn elders(&self, id: Id) -> Vec<Id> {
+        let entry = &self.table[id];
+        let elders = self.table.elders(entry.family, entry.record.rank).take(256);
+        let living = elders.filter(|&id| self.table[id].record.gone.is_none());
+        living.take(8).collect()
+    }
+
+    /// A writer finishes with the old file before it starts on the new one. So once the size of
+    /// `id` has been taken, a look at its elders finds all that they have before it.
+    fn look_at_elders(&mut self, id: Id) {
+        for elder in self.elders(id).into_iter().take(2) {
+            let entry = &mut self.table[elder];
+            let stamp = match self.open.get(elder) {
+                Some(content) => content.file().metadata().ok().map(|it| Stamp::of(&it)),
+                None => Sighting::of(&entry.record.path).ok().map(|file| {
+                    let same = file.filter(|file| file.inode == entry.record.inode);
+                    same.map_or(Stamp::default(), |file| file.stamp)
+                }),
+            };
+            if stamp.is_some_and(|stamp| stamp != entry.stamp) {
+                entry.stamp = stamp.filter(|it| it.size > 0).unwrap_or(entry.stamp);
+                entry.quiet_since = self.now;
+                self.wake(elder);
+            }
+        }
+    }
+
+    /// Whether an elder has lines to be read first. If so, `id` is back on the agenda.
+    fn waits_for_elder(&mut self, id: Id) -> bool {
+        let modified = self.table[id].stamp.modified;
+        // One that is still being written alongside has no order, and might never be done.
+        let goes_first = |&elder: &Id| {
+            let elder = &self.table[elder];
+            let alongside = elder.stamp.modified > modified
+                && WallTime::now().since(elder.stamp.modified) < Duration::from_secs(1)
+                && elder.stamp.size != elder.record.seen.size
+                && elder.record.position() > 0;
+            !alongside
+        };
+        let elders = self.elders(id).into_iter().filter(goes_first);
+        let slots: Vec<Slot> = elders.filter_map(|id| self.agenda.slot(id)).collect();
+        if slots.iter().any(|slot| matches!(slot, Slot::Ready(_))) {
+            self.wake(id);
+            return true;
+        }
+        let undecided = slots.into_iter().find(|slot| !slot.is_resting());
+        // An undecided elder may be waiting to learn whether `id` has been truncated.
+        let waits = undecided.is_some() && self.table[id].record.position() == 0;
+        if waits {
+            self.undecided(id, Duration::from_millis(20));
+        }
+        waits
+    }
+}

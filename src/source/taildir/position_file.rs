@@ -1,0 +1,149 @@
+//! Flume's JSON file of positions: a starting point, and afterwards only a mirror.
+//!
+//! Invariant: it never says more than has been committed, so whoever resumes from it loses nothing.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::source::input::{is_absent, shown};
+use crate::source::tail::{Bystander, Engine, Imported};
+use crate::source::{Intake, Receipt};
+
+/// Writes are spaced by at least this many times what one takes.
+const SPACING: u32 = 200;
+
+#[derive(Serialize, Deserialize)]
+struct Position {
+    inode: u64,
+    pos: u64,
+    file: String,
+}
+
+pub struct PositionFile<'a> {
+    /// Flume's default is shared by all of a user's sources, so only a configured one is written.
+    path: Option<&'a Path>,
+    interval: Duration,
+    intake: &'a Intake,
+    /// Whether the file should exist, as it has been written before.
+    expected: bool,
+    /// The latest put that the file does not reflect.
+    unwritten: Option<Receipt>,
+    /// Positions that are written once their put is durable.
+    waiting: Option<(Receipt, Vec<u8>)>,
+    next: Instant,
+}
+
+impl<'a> PositionFile<'a> {
+    pub fn new(path: Option<&'a Path>, interval: Duration, intake: &'a Intake) -> Self {
+        let mut file = PositionFile {
+            path,
+            interval,
+            intake,
+            expected: true,
+            unwritten: None,
+            waiting: None,
+            next: Instant::now(),
+        };
+        if !intake.saved().is_empty() {
+            file.notice_deletion();
+        }
+        file.expected = path.is_some_and(Path::exists);
+        file
+    }
+
+    fn notice_deletion(&mut self) {
+        if let Some(path) = self.path.filter(|path| self.expected && !path.exists()) {
+            self.expected = false;
+            tracing::warn!(
+                "{} is missing, which changes nothing: positions are kept with the events. To \
+                 read a file again, run `flume-wal offsets -f FILE --reset PATH`",
+                shown(path)
+            );
+        }
+    }
+
+    fn write(&mut self, path: &Path, json: &[u8]) {
+        let mut temporary = path.as_os_str().to_owned();
+        temporary.push(".tmp");
+        let result = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+        let result = result.and_then(|()| std::fs::write(&temporary, json));
+        let result = result.and_then(|()| std::fs::rename(&temporary, path));
+        self.expected = result.is_ok();
+        let text = |error| {
+            let remedy = "Only other readers of it are affected; fix or remove `positionFile`";
+            format!("cannot write {}: {error}. {remedy}", shown(path))
+        };
+        self.intake.problem("positionFile", result.err().map(text));
+    }
+}
+
+impl Bystander for PositionFile<'_> {
+    fn import(&mut self) -> Vec<Imported> {
+        let default = || Some(std::env::home_dir()?.join(".flume/taildir_position.json"));
+        let Some(path) = self.path.map(PathBuf::from).or_else(default) else {
+            return Vec::new();
+        };
+        match read(&path) {
+            Ok(positions) if !positions.is_empty() => {
+                tracing::info!("starting from the positions in {}", shown(&path));
+                return positions;
+            }
+            Err(error) if !is_absent(&error) => {
+                tracing::warn!("ignoring the positions in {}: {error}", shown(&path));
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    fn changed(&mut self, receipt: Receipt) {
+        self.unwritten = self.path.map(|_| receipt);
+    }
+
+    fn look(&mut self, engine: &Engine, last: bool) -> Option<Instant> {
+        let path = self.path?;
+        let started = Instant::now();
+        if last || (started >= self.next && self.waiting.is_none()) {
+            self.notice_deletion();
+            if let Some(receipt) = self.unwritten.take() {
+                self.waiting = Some((receipt, json(engine)));
+                self.next = started + self.interval.max(started.elapsed() * SPACING);
+            }
+        }
+        if let Some((receipt, json)) = self.waiting.take_if(|(it, _)| last || it.is_done())
+            && receipt.wait().is_ok()
+        {
+            self.write(path, &json);
+        }
+        match self.waiting {
+            Some(_) => Some(started + Duration::from_millis(100)),
+            None => self.unwritten.as_ref().map(|_| self.next),
+        }
+    }
+}
+
+fn read(path: &Path) -> io::Result<Vec<Imported>> {
+    let bytes = std::fs::read(path)?;
+    if bytes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let positions: Vec<Position> = serde_json::from_slice(&bytes)?;
+    let imported = positions.into_iter().map(|it| Imported {
+        path: it.file.into(),
+        inode: it.inode,
+        position: it.pos,
+    });
+    Ok(imported.collect())
+}
+
+fn json(engine: &Engine) -> Vec<u8> {
+    let positions = engine.offsets().into_iter().map(|it| Position {
+        inode: it.inode,
+        pos: it.position,
+        file: it.path.to_string_lossy().into(),
+    });
+    serde_json::to_vec(&positions.collect::<Vec<_>>()).expect("plain data")
+}

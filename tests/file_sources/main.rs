@@ -1,0 +1,4 @@
+//! TAILDIR, spooldir and exec, against what happens in real log directories.
+
+mod rotation;
+mod site;
