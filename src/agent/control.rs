@@ -1,5 +1,5 @@
-//! Changes to a store that an operator asks for: through the running agent's private socket, or
-//! directly if no agent runs. A request and its answer are one line of JSON each.
+//! What an operator asks of an agent, through its private socket; or of its store, if no agent
+//! runs. A request and its answer are one line of JSON each.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
@@ -12,6 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{mpsc, oneshot};
 use wal::disk::{Disk, OsDisk};
 use wal::{Change, Damage, Entry, LogSpec, Options, Round, Store};
 
@@ -19,53 +20,82 @@ use super::Home;
 use crate::channel::{Channel, Failure};
 
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(60);
 
-/// What an operator asks for.
+/// What an operator asks of a running agent.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// Writes off `damage`, and marks all of the channel's damage as seen.
-    Repair {
-        /// The channel's name.
-        channel: String,
-        /// What a check of every checksum has found.
-        damage: Vec<Damage>,
-    },
+    /// Reads the configuration again.
+    Reload,
+    /// Changes the store.
+    Change(Repair),
+}
+
+/// Writes off `damage`, and marks all of a channel's damage as seen.
+#[derive(Serialize, Deserialize)]
+pub struct Repair {
+    /// The channel's name.
+    pub channel: String,
+    /// What a check of every checksum has found.
+    pub damage: Vec<Damage>,
 }
 
 type Answer = Result<(), String>;
+type Asked = (Request, oneshot::Sender<Answer>);
 
-impl Request {
-    fn into_changes(self) -> (String, Vec<Change>) {
-        let Request::Repair { channel, damage } = self;
-        let written_off = damage.into_iter().map(Change::Damaged);
-        (channel, written_off.chain([Change::Acknowledge]).collect())
+impl Repair {
+    fn changes(&self) -> Vec<Change> {
+        let written_off = self.damage.iter().cloned().map(Change::Damaged);
+        written_off.chain([Change::Acknowledge]).collect()
+    }
+
+    fn unknown(&self) -> String {
+        format!("the agent has no channel {:?}", self.channel)
+    }
+
+    /// Commits it to one of `channels`, and answers once that is durable.
+    pub(super) fn submit(self, channels: &[Channel], answer: oneshot::Sender<Answer>) {
+        let channel = channels
+            .iter()
+            .find(|channel| channel.name() == self.channel);
+        let receipt = channel
+            .map(|channel| channel.commit(self.changes()))
+            .ok_or_else(|| self.unknown());
+        let outcome = async { receipt?.await.map_err(|stopped| stopped.to_string()) };
+        tokio::spawn(async { answer.send(outcome.await) });
     }
 }
 
-/// Carries out `requests` on the store in `home`, whose logs in use are `logs`.
-pub fn perform(home: &Home, logs: &[LogSpec], requests: Vec<Request>) -> Result<(), Failure> {
+/// Carries out `repairs` on the store in `home`, whose logs in use are `logs`.
+pub fn repair(home: &Home, logs: &[LogSpec], repairs: Vec<Repair>) -> Result<(), Failure> {
     let disk: Arc<dyn Disk> = Arc::new(OsDisk);
     if wal::is_locked(&*disk, &home.root) {
-        return requests.iter().try_for_each(|request| ask(home, request));
+        return repairs
+            .into_iter()
+            .try_for_each(|repair| ask(home, &Request::Change(repair)));
     }
     let options = Options {
-        checkpoint: None,
         tolerant: true,
+        ..Options::default()
     };
     let mut store = Store::open(disk, &home.root, logs, &options)?;
     let mut group = store.group(&Vec::from_iter(0..logs.len()));
-    for (channel, changes) in requests.into_iter().map(Request::into_changes) {
+    for repair in repairs {
         let log = logs
             .iter()
-            .position(|log| log.name == channel)
-            .ok_or_else(|| unknown(&channel))?;
-        let _ = group.commit(&Round::from([(log, Entry::of(changes))]))?;
+            .position(|log| log.name == repair.channel)
+            .ok_or_else(|| repair.unknown())?;
+        let _ = group.commit(&Round::from([(log, Entry::of(repair.changes()))]))?;
     }
     Ok(group.close()?)
 }
 
-fn ask(home: &Home, request: &Request) -> Result<(), Failure> {
+/// Asks the agent of the store in `home`, and waits until it has done it.
+pub fn ask(home: &Home, request: &Request) -> Result<(), Failure> {
+    let root = &home.root;
+    if !wal::is_locked(&OsDisk, root) {
+        return Err(format!("no agent is running on the store in {root:?}").into());
+    }
     let exchange = || -> io::Result<Answer> {
         let (_dir, address) = address(home)?;
         let mut stream = std::os::unix::net::UnixStream::connect(address)?;
@@ -76,33 +106,45 @@ fn ask(home: &Home, request: &Request) -> Result<(), Failure> {
         BufReader::new(stream).read_line(&mut answer)?;
         Ok(serde_json::from_str(&answer)?)
     };
-    let silent = |error| {
-        format!(
-            "the agent of {:?} does not answer ({error}); stop it, and try again",
-            home.root
-        )
-    };
+    let silent =
+        |error| format!("the agent of {root:?} does not answer ({error}); see its log, or stop it");
     Ok(exchange().map_err(silent)??)
 }
 
-/// Answers requests for as long as the agent runs. Only the holder of the store's lock may call it.
-pub async fn serve(home: Home, channels: Vec<Channel>) -> io::Result<()> {
-    let (_dir, address) = address(&home)?;
+/// Gives the requests that come, each with where its answer goes. Only the holder of the store's
+/// lock may call it.
+pub(super) fn listen(home: &Home) -> mpsc::Receiver<Asked> {
+    let (sender, requests) = mpsc::channel(8);
+    match bind(home) {
+        Ok(listener) => drop(tokio::spawn(accept(listener, sender))),
+        Err(error) => tracing::warn!(
+            "the control socket cannot be opened ({error}); SIGHUP still reloads, and a stopped agent's store can be changed"
+        ),
+    }
+    requests
+}
+
+fn bind(home: &Home) -> io::Result<UnixListener> {
+    let (_dir, address) = address(home)?;
     let _ = fs::remove_file(&address);
     let listener = UnixListener::bind(&address)?;
     fs::set_permissions(&address, fs::Permissions::from_mode(0o600))?;
+    Ok(listener)
+}
+
+async fn accept(listener: UnixListener, requests: mpsc::Sender<Asked>) {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => drop(tokio::spawn(tokio::time::timeout(
                 PATIENCE,
-                answer(stream, channels.clone()),
+                attend(stream, requests.clone()),
             ))),
             Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
         }
     }
 }
 
-async fn answer(mut stream: UnixStream, channels: Vec<Channel>) -> io::Result<()> {
+async fn attend(mut stream: UnixStream, requests: mpsc::Sender<Asked>) -> Result<(), Failure> {
     if ![0, rustix::process::geteuid().as_raw()].contains(&stream.peer_cred()?.uid()) {
         return Ok(());
     }
@@ -110,15 +152,11 @@ async fn answer(mut stream: UnixStream, channels: Vec<Channel>) -> io::Result<()
     tokio::io::BufReader::new((&mut stream).take(MAX_REQUEST_BYTES))
         .read_line(&mut request)
         .await?;
-    let (name, changes) = serde_json::from_str::<Request>(&request)?.into_changes();
-    let answer: Answer = match channels.iter().find(|channel| channel.name() == name) {
-        Some(channel) => channel
-            .commit(changes)
-            .await
-            .map_err(|stopped| stopped.to_string()),
-        None => Err(unknown(&name)),
-    };
-    stream.write_all(&line(&answer)?).await
+    let (sender, answer) = oneshot::channel();
+    requests
+        .send((serde_json::from_str(&request)?, sender))
+        .await?;
+    Ok(stream.write_all(&line(&answer.await?)?).await?)
 }
 
 /// A socket's path may have 107 bytes, which a store's can exceed; so it goes through a descriptor.
@@ -132,8 +170,4 @@ fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     Ok(line)
-}
-
-fn unknown(channel: &str) -> String {
-    format!("the agent has no channel {channel:?}")
 }

@@ -1,219 +1,188 @@
-//! Runs a plan: opens the store, gives each part a thread, and stops them in order.
+//! Runs a configuration: starts it, reloads it, answers the operator, and stops in order.
 
 mod checkpoints;
 pub mod control;
-mod crew;
 mod home;
 mod opening;
+mod outline;
+mod running;
+mod task;
+mod watch;
 mod wiring;
 
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout_at};
-use wal::Store;
-use wal::disk::{Disk, OsDisk};
+use tokio::sync::mpsc;
 
-use crate::channel::{Channel, Committer, Failure, Signal};
+use crate::channel::Failure;
+use crate::channel::status::{self, Reporter};
 use crate::plan::Plan;
-use checkpoints::Checkpoint;
-use crew::{Broken, Crew};
+use control::Request;
 pub use home::{Home, Homeless, Owner};
-use opening::Opening;
+use running::Running;
+use watch::Watch;
 pub use wiring::Wiring;
 
-/// After a stop is asked for: how long sources get, how long sinks get, and when the process exits
-/// whatever hangs. Being cut short is as safe as being killed.
-const SOURCES_DEADLINE: Duration = Duration::from_secs(2);
-const SINKS_DEADLINE: Duration = Duration::from_secs(5);
+/// How long the process lives after a stop is asked for, whatever hangs.
 const EXIT_DEADLINE: Duration = Duration::from_secs(8);
 
-/// Runs `plan` on the store in `home` until SIGTERM or SIGINT or, with `drain`, until what the
-/// sources hold now is delivered.
-pub fn run(plan: Plan, home: Home, owner: &Owner, drain: bool) -> Result<(), Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let result = runtime.block_on(live(plan, home, owner, drain));
-    runtime.shutdown_background();
-    result
+/// Where an agent's configuration comes from.
+pub trait Loader {
+    /// Its files.
+    fn files(&self) -> Vec<PathBuf>;
+    /// What they hold now.
+    fn read(&self) -> Result<Vec<Vec<u8>>, Failure>;
+    /// Checks what they held, and shows the findings.
+    fn plan(&self, texts: &[Vec<u8>]) -> Result<(Plan, Owner), Failure>;
 }
 
-async fn live(plan: Plan, home: Home, owner: &Owner, drain: bool) -> Result<(), Failure> {
-    let mut stop = std::pin::pin!(stop_signal()?);
-    let disk: Arc<dyn Disk> = Arc::new(OsDisk);
-    let checkpoint_dir = |channel| home.checkpoint_dir(&plan.agent, channel);
-    let opening = Opening {
-        disk: disk.clone(),
-        home: home.clone(),
-        logs: home.logs(&plan),
-        checkpoints: plan.channels.iter().map(checkpoint_dir).collect(),
-        patient: !drain,
-    };
-    tracing::info!(
-        "agent {:?} starts, with its store in {:?}",
-        plan.agent,
-        home.root
-    );
-    let interrupted = || {
-        if drain {
-            Err("stopped before everything was delivered".into())
-        } else {
-            Ok(())
-        }
-    };
+/// An agent that is about to run.
+pub struct Agent<'a> {
+    /// Reads its configuration again.
+    pub loader: &'a dyn Loader,
+    /// What the configuration's files held.
+    pub texts: Vec<Vec<u8>>,
+    /// Its store.
+    pub home: Home,
+    /// Whether to ship what the sources hold now, and return once that is delivered.
+    pub drain: bool,
+    /// Whether to reload when the configuration changes.
+    pub watch: bool,
+}
 
-    let (opened, store) = oneshot::channel();
-    std::thread::Builder::new().spawn(move || opened.send(opening.open()).is_ok())?;
-    let mut store = tokio::select! {
-        store = store => store??,
-        () = &mut stop => return interrupted(),
-    };
-    if let Err(error) = home.sign(owner) {
-        tracing::warn!(
-            "{error}; if the configuration file is moved, name this store with --data-dir"
+impl Agent<'_> {
+    /// Runs `plan`, which came of `texts`, until SIGTERM or SIGINT, or until it is drained.
+    pub fn run(mut self, plan: Plan, owner: &Owner) -> Result<(), Failure> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let result = runtime.block_on(self.live(plan, owner));
+        runtime.shutdown_background();
+        result
+    }
+
+    async fn live(&mut self, plan: Plan, owner: &Owner) -> Result<(), Failure> {
+        let stop = stop_signal()?;
+        let (alarm, mut broken) = mpsc::unbounded_channel();
+        let mut running = Running::new(self.home.clone(), self.drain, alarm);
+        tracing::info!(
+            "agent {:?} starts, with its store in {:?}",
+            plan.agent,
+            self.home.root
         );
+        let drain = self.drain;
+        let result = tokio::select! {
+            biased;
+            Some(broken) = broken.recv() => return Err(broken.into()),
+            () = stop => if drain { Err("stopped before everything was delivered".into()) } else { Ok(()) },
+            served = self.serve(&mut running, plan, owner) => served,
+        };
+        if result.is_ok() || !running.channels.is_empty() {
+            running.stop().await;
+        }
+        broken
+            .try_recv()
+            .map_or(result, |broken| Err(broken.into()))
     }
 
-    let mut running = Running::start(plan, &mut store, &disk, &home, drain);
-    let result = tokio::select! {
-        worked = running.work(drain) => Ok(worked?),
-        () = &mut stop => interrupted(),
-    };
-    running.stop().await?;
-    result
-}
-
-/// The threads of an agent.
-struct Running {
-    channels: Vec<Channel>,
-    committers: Vec<Arc<Committer>>,
-    source_signals: Vec<Signal>,
-    checkpoint_signal: Signal,
-    sources: Crew,
-    sinks: Crew,
-    writers: Crew,
-    checkpointer: Crew,
-}
-
-impl Running {
-    fn start(
+    /// Starts the agent, and attends to it until it is drained.
+    async fn serve(
+        &mut self,
+        running: &mut Running,
         plan: Plan,
-        store: &mut Store,
-        disk: &Arc<dyn Disk>,
-        home: &Home,
-        drain: bool,
-    ) -> Running {
-        let checkpoints = plan
-            .channels
-            .iter()
-            .zip(&store.views)
-            .map(|(channel, view)| {
-                Checkpoint::new(
-                    view.clone(),
-                    home.checkpoint_dir(&plan.agent, channel),
-                    &channel.settings,
-                )
-            });
-        let checkpoints = checkpoints.collect();
-        let wiring = Wiring::new(plan, store, disk, drain);
-        let mut running = Running {
-            channels: wiring.channels,
-            committers: wiring.committers,
-            source_signals: wiring
-                .sources
-                .iter()
-                .map(|(_, intake)| intake.signal().clone())
-                .collect(),
-            checkpoint_signal: Signal::default(),
-            sources: Crew::new(),
-            sinks: Crew::new(),
-            writers: Crew::new(),
-            checkpointer: Crew::new(),
+        owner: &Owner,
+    ) -> Result<(), Failure> {
+        let mut hangup = signal(SignalKind::hangup())?;
+        let name = plan.agent.clone();
+        running.apply(plan).await?;
+        self.sign(owner);
+        let mut requests = control::listen(&self.home);
+        let mut watch =
+            (self.watch && !self.drain).then(|| Watch::new(self.loader.files(), &self.texts));
+        loop {
+            let changed = async {
+                watch.as_mut()?.changed().await;
+                Some(())
+            };
+            let asker = tokio::select! {
+                () = running.drained(), if self.drain => return Ok(()),
+                _ = hangup.recv(), if !self.drain => None,
+                Some(()) = changed => None,
+                Some((request, answer)) = requests.recv() => match request {
+                    Request::Reload if self.drain => {
+                        let _ = answer.send(Err("an agent that drains does not reload".into()));
+                        continue;
+                    }
+                    Request::Reload => Some(answer),
+                    Request::Change(change) => {
+                        change.submit(&running.channels, answer);
+                        continue;
+                    }
+                },
+            };
+            let texts = self.loader.read();
+            if let Some((watch, texts)) = watch.as_mut().zip(texts.as_ref().ok()) {
+                watch.saw(texts);
+            }
+            let outcome = self.reload(running, &name, texts).await?;
+            if let Some(asker) = asker {
+                let _ = asker.send(outcome);
+            }
+        }
+    }
+
+    /// Gives why the new configuration was rejected, and fails only if the old one cannot go on.
+    async fn reload(
+        &mut self,
+        running: &mut Running,
+        name: &str,
+        texts: Result<Vec<Vec<u8>>, Failure>,
+    ) -> Result<Result<(), String>, Failure> {
+        let loaded = texts.and_then(|texts| Ok((self.loader.plan(&texts)?, texts)));
+        let why = match loaded {
+            Err(why) => why,
+            Ok(((plan, _), _)) if plan.agent != name => {
+                "the agent has another name; restart it for that".into()
+            }
+            Ok(((plan, owner), texts)) => match running.apply(plan).await {
+                Ok(kept) => {
+                    let kept: Vec<_> = [kept.sources, kept.channels, kept.sinks]
+                        .into_iter()
+                        .flatten()
+                        .collect();
+                    tracing::info!(
+                        "the configuration is reloaded; these went on running: {kept:?}"
+                    );
+                    self.texts = texts;
+                    self.sign(&owner);
+                    return Ok(Ok(()));
+                }
+                Err(why) => {
+                    running.apply(self.loader.plan(&self.texts)?.0).await?;
+                    why
+                }
+            },
         };
-        for (mut source, intake) in wiring.sources {
-            running
-                .sources
-                .spawn(format!("source {}", intake.name()), move || {
-                    intake.drive(&mut *source)
-                });
+        let text =
+            format!("the configuration was rejected, and the one before goes on running: {why}");
+        if let Some(channel) = running.channels.first() {
+            let mut reporter = Reporter::new(channel.view(), status::RELOAD.into());
+            channel.commit(Vec::from_iter(
+                reporter.fail(text.clone(), &**channel.disk()),
+            ));
         }
-        for committer in running.committers.clone() {
-            running
-                .writers
-                .spawn("log writer".into(), move || committer.run());
-        }
-        for (name, delivery) in wiring.deliveries {
-            running
-                .sinks
-                .spawn(format!("sink {name}"), move || delivery.run());
-        }
-        let signal = running.checkpoint_signal.clone();
-        running.checkpointer.spawn("checkpoints".into(), move || {
-            checkpoints::keep(checkpoints, &signal)
-        });
-        let served = control::serve(home.clone(), running.channels.clone());
-        tokio::spawn(async {
-            if let Err(error) = served.await {
-                tracing::warn!(
-                    "the control socket cannot be opened ({error}); to change the store, stop the agent first"
-                );
-            }
-        });
-        running
+        Ok(Err(text))
     }
 
-    /// Returns when a drain is complete.
-    async fn work(&mut self, drain: bool) -> Result<(), Broken> {
-        let flow = async {
-            tokio::select! {
-                ended = self.sources.ended() => ended?,
-                broken = self.sinks.broken() => return Err(broken),
-            }
-            if !drain {
-                return Err(self.sinks.broken().await);
-            }
-            self.channels.iter().for_each(Channel::drain);
-            self.sinks.ended().await
-        };
-        tokio::select! {
-            flowed = flow => flowed,
-            broken = self.writers.broken() => Err(broken),
+    fn sign(&self, owner: &Owner) {
+        if let Err(error) = self.home.sign(owner) {
+            tracing::warn!(
+                "{error}; if the configuration file is moved, name this store with --data-dir"
+            );
         }
     }
-
-    /// Stops sources, then sinks, then the logs. What is not delivered stays in its channel.
-    async fn stop(mut self) -> Result<(), Broken> {
-        let asked = Instant::now();
-        self.source_signals.iter().for_each(Signal::stop);
-        wait_for("a source", &mut self.sources, asked + SOURCES_DEADLINE).await?;
-        self.channels.iter().for_each(Channel::stop);
-        wait_for("a sink", &mut self.sinks, asked + SINKS_DEADLINE).await?;
-        self.committers
-            .iter()
-            .for_each(|committer| committer.stop());
-        self.writers.ended().await?;
-        self.checkpoint_signal.stop();
-        self.checkpointer.ended().await?;
-        let pending: u64 = self
-            .channels
-            .iter()
-            .map(|channel| channel.view().state().pending.count())
-            .sum();
-        tracing::info!("stopped, with {pending} events pending");
-        Ok(())
-    }
-}
-
-async fn wait_for(what: &str, crew: &mut Crew, deadline: Instant) -> Result<(), Broken> {
-    timeout_at(deadline, crew.ended())
-        .await
-        .unwrap_or_else(|_| {
-            tracing::warn!("{what} does not stop; the next start takes up what it was doing");
-            Ok(())
-        })
 }
 
 /// Completes on SIGTERM or SIGINT. From then on the process has [`EXIT_DEADLINE`] to live.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wal::disk::Disk;
-use wal::{Error, LogSpec, Options, Store, checkpoint};
+use wal::{Error, LogSpec, LogView, Options, Store, checkpoint};
 
 use super::home::{Home, volatile_file_system};
 use crate::channel::Failure;
@@ -17,26 +17,30 @@ pub struct Opening {
     pub disk: Arc<dyn Disk>,
     pub home: Home,
     pub logs: Vec<LogSpec>,
+    /// Those that a reload leaves running.
+    pub in_use: Vec<LogView>,
     pub checkpoints: Vec<std::path::PathBuf>,
     /// Whether to wait for an absent log or for room on the disk, rather than fail.
     pub patient: bool,
 }
 
 impl Opening {
-    pub fn open(&self) -> Result<Store, Failure> {
+    /// Opens `store`, or reconfigures it if it is open.
+    pub fn open(&self, store: &mut Option<Store>) -> Result<(), Failure> {
         let (mut backoff, mut throttle) = (Backoff::default(), Throttle::default());
         let options = Options {
             checkpoint: Some(&|log| checkpoint::take(&self.checkpoints[log])),
             tolerant: false,
         };
         loop {
-            let error = match Store::open(self.disk.clone(), &self.home.root, &self.logs, &options)
-            {
-                Ok(store) => {
-                    self.describe(&store);
-                    return Ok(store);
-                }
-                Err(error) => error,
+            let opened = match store {
+                Some(store) => store.reconfigure(&self.logs, &self.in_use, &options),
+                None => Store::open(self.disk.clone(), &self.home.root, &self.logs, &options)
+                    .map(|new| *store = Some(new)),
+            };
+            let Err(error) = opened else {
+                store.iter().for_each(|store| self.describe(store));
+                return Ok(());
             };
             let (may_pass, advice) = self.judge(&error);
             if !(may_pass && self.patient) {

@@ -1,45 +1,51 @@
 //! Connects a plan's components to an open store. Nothing runs yet: the agent gives each part a
 //! thread, and the simulation steps them itself.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wal::Store;
 use wal::disk::Disk;
 
-use crate::channel::{Channel, Committer, Delivery, Inlet, Signal};
+use super::outline::Kept;
+use crate::channel::{Channel, Committer, Delivery, Inlet, Seat, Signal};
 use crate::plan::{Plan, SourcePlan};
 use crate::source::{Intake, Source};
 
-/// The parts of an agent.
+/// The parts of an agent that are yet to be started.
 pub struct Wiring {
-    /// One for each group of channels.
+    /// One for each new group of channels.
     pub committers: Vec<Arc<Committer>>,
-    /// In the order of the plan.
+    /// All channels, in the order of the plan.
     pub channels: Vec<Channel>,
-    /// Each source with its intake.
+    /// Each new source with its intake.
     pub sources: Vec<(Box<dyn Source>, Intake)>,
-    /// Each sink, by name.
+    /// Each new sink, by name.
     pub deliveries: Vec<(String, Delivery)>,
 }
 
 impl Wiring {
     /// Wires `plan` to `store`, which was opened for [its logs](super::Home::logs).
     pub fn new(plan: Plan, store: &mut Store, disk: &Arc<dyn Disk>, draining: bool) -> Wiring {
-        let mut committers = Vec::new();
-        let mut numbered = Vec::new();
-        for group in plan.groups() {
-            let members = group.iter().map(|&index| &plan.channels[index]);
-            let members = members.map(|channel| (channel.name.clone(), channel.settings.clone()));
-            let (committer, channels) =
-                Committer::new(disk.clone(), store.group(&group), members.collect());
-            committers.push(committer);
-            numbered.extend(group.into_iter().zip(channels));
-        }
-        numbered.sort_by_key(|(index, _)| *index);
-        let channels: Vec<_> = numbered.into_iter().map(|(_, channel)| channel).collect();
+        Wiring::beside(&Kept::default(), &[], plan, store, disk, draining)
+    }
+
+    /// As [`new`](Self::new), but for what is `kept`, whose channels are `running`.
+    pub(super) fn beside(
+        kept: &Kept,
+        running: &[Channel],
+        mut plan: Plan,
+        store: &mut Store,
+        disk: &Arc<dyn Disk>,
+        draining: bool,
+    ) -> Wiring {
+        let (committers, channels) = channels(kept, running, &plan, store, disk);
         for (index, channel) in channels.iter().enumerate() {
             let sinks = plan.sinks.iter().filter(|sink| sink.channel == index);
-            channel.start(&sinks.map(|sink| sink.who.clone()).collect::<Vec<_>>());
+            channel.start(
+                &sinks.map(|sink| sink.who.clone()).collect::<Vec<_>>(),
+                &kept.sources,
+            );
         }
 
         let mut orphans: Vec<_> = store.newest_values().into_iter().collect();
@@ -64,19 +70,75 @@ impl Wiring {
             let intake = Intake::new(plan.name, inlet, interceptors.collect(), plan.selector);
             (plan.source, intake.with(orphaned, draining))
         };
-        let sources = plan.sources.into_iter().map(source).collect();
-        let deliveries = plan.sinks.into_iter().map(|sink| {
-            let channel = channels[sink.channel].clone();
-            (
-                sink.who.name.clone(),
-                Delivery::new(channel, sink.who, sink.sink),
-            )
-        });
+        plan.sources
+            .retain(|source| !kept.sources.contains(&source.name));
+        let sources = plan.sources.drain(..).map(source).collect();
         Wiring {
             committers,
             sources,
-            deliveries: deliveries.collect(),
+            deliveries: deliveries(kept, plan, &channels),
             channels,
         }
     }
+}
+
+fn channels(
+    kept: &Kept,
+    running: &[Channel],
+    plan: &Plan,
+    store: &mut Store,
+    disk: &Arc<dyn Disk>,
+) -> (Vec<Arc<Committer>>, Vec<Channel>) {
+    let mut committers = Vec::new();
+    let mut channels = running.to_vec();
+    for group in plan
+        .groups()
+        .iter()
+        .filter(|group| !kept.channels.contains(&plan.channels[group[0]].name))
+    {
+        let members = group.iter().map(|&index| &plan.channels[index]);
+        let members = members.map(|channel| (channel.name.clone(), channel.settings.clone()));
+        let (committer, new) = Committer::new(disk.clone(), store.group(group), members.collect());
+        committers.push(committer);
+        channels.extend(new);
+    }
+    channels.sort_by_key(|channel| {
+        plan.channels
+            .iter()
+            .position(|planned| planned.name == channel.name())
+    });
+    (committers, channels)
+}
+
+fn deliveries(kept: &Kept, plan: Plan, channels: &[Channel]) -> Vec<(String, Delivery)> {
+    let mut seats = BTreeMap::new();
+    for group in plan.sink_groups {
+        let of_members: Vec<_> = group
+            .members
+            .iter()
+            .map(|&index| plan.sinks[index].channel)
+            .collect();
+        seats.extend(
+            group
+                .members
+                .into_iter()
+                .zip(group.sharing.seats(&of_members)),
+        );
+    }
+    let new = plan
+        .sinks
+        .into_iter()
+        .enumerate()
+        .filter(|(_, sink)| !kept.sinks.contains(&sink.who.name));
+    new.map(|(index, sink)| {
+        let (channel, seat) = (
+            channels[sink.channel].clone(),
+            seats.remove(&index).unwrap_or_else(Seat::alone),
+        );
+        (
+            sink.who.name.clone(),
+            Delivery::new(channel, sink.who, sink.sink, seat),
+        )
+    })
+    .collect()
 }

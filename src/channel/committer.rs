@@ -1,10 +1,11 @@
 //! The meeting place of a commit group: sources and sinks leave requests, and one writer takes
 //! whatever came during its last sync.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use wal::Group;
 use wal::disk::Disk;
 
@@ -19,7 +20,10 @@ pub struct Committer {
     inbox: Mutex<Inbox>,
     writer: Mutex<Writer>,
     signal: Signal,
-    inlets: AtomicUsize,
+    /// That of its first channel.
+    name: String,
+    /// By owner.
+    inlets: Mutex<BTreeMap<String, (usize, Arc<Semaphore>)>>,
 }
 
 #[derive(Default)]
@@ -47,7 +51,8 @@ impl Committer {
             disk,
             inbox: Mutex::default(),
             signal: Signal::default(),
-            inlets: AtomicUsize::new(0),
+            name: queues[0].name.clone(),
+            inlets: Mutex::default(),
         });
         let channel = |(log, queue)| Channel {
             queue,
@@ -93,8 +98,17 @@ impl Committer {
         self.writer.lock().close();
     }
 
-    pub(super) fn next_inlet(&self) -> usize {
-        self.inlets.fetch_add(1, Ordering::Relaxed)
+    /// The name of its first channel.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The id and the budget of `owner`'s inlet. They outlast a reload, so that the source's
+    /// successor can wait for its puts.
+    pub(super) fn inlet(&self, owner: &str, budget: usize) -> (usize, Arc<Semaphore>) {
+        let mut inlets = self.inlets.lock();
+        let new = (inlets.len(), Arc::new(Semaphore::new(budget)));
+        inlets.entry(owner.to_owned()).or_insert(new).clone()
     }
 
     pub(super) fn put(&self, request: PutRequest) {

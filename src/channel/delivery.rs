@@ -5,11 +5,15 @@
 //! find out.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use wal::{Change, Claim, ClaimId, Ranges};
 
 use super::status::{self, Reporter};
-use super::{Channel, Failure, Fetcher, OpenClaim, Outcome, Receipt, Signal, Sink, Stage, Step};
+use super::{
+    Channel, Failure, Fetcher, OpenClaim, Outcome, Receipt, Seat, Signal, Sink, Stage, Step,
+};
 use crate::retry::Backoff;
 
 /// A sink's name and type. A claim belongs to the sink that has both.
@@ -29,7 +33,9 @@ pub struct Delivery {
     sink: Box<dyn Sink>,
     channel: Channel,
     fetcher: Fetcher,
+    seat: Seat,
     signal: Signal,
+    stopping: Arc<AtomicBool>,
     /// Taken from the channel, and not yet claimed.
     staged: Ranges,
     /// Whether the sink has been asked to flush since it last staged.
@@ -58,7 +64,7 @@ impl SinkName {
 
 impl Delivery {
     /// Puts `sink` to work, beginning with the claims that it left open.
-    pub fn new(channel: Channel, who: SinkName, sink: Box<dyn Sink>) -> Delivery {
+    pub fn new(channel: Channel, who: SinkName, sink: Box<dyn Sink>, seat: Seat) -> Delivery {
         let claims = channel.view().state().claims.clone();
         let own = claims.into_iter().filter(|(_, claim)| who.owns(claim));
         let open = own.map(|(id, claim)| Open {
@@ -67,7 +73,7 @@ impl Delivery {
             receipt: None,
             is_retry: true,
         });
-        let signal = Signal::default();
+        let signal = seat.signal();
         channel.queue.inner.lock().sinks.push(signal.clone());
         Delivery {
             owner: format!("sink {} {}", who.kind, who.name),
@@ -77,7 +83,9 @@ impl Delivery {
             who,
             sink,
             channel,
+            seat,
             signal,
+            stopping: Arc::default(),
             staged: Ranges::default(),
             flushed: true,
             settling: None,
@@ -86,7 +94,16 @@ impl Delivery {
         }
     }
 
-    /// Delivers until the channel is stopped, or is drained.
+    /// Gives what has the sink finish what it has begun, and stop.
+    pub fn stopper(&self) -> impl Fn() + use<> {
+        let (stopping, signal) = (self.stopping.clone(), self.signal.clone());
+        move || {
+            stopping.store(true, Ordering::Relaxed);
+            signal.wake();
+        }
+    }
+
+    /// Delivers until it is stopped, or the channel is drained.
     pub fn run(mut self) {
         while self.step().rest(&self.signal, &**self.channel.disk()) {}
     }
@@ -95,28 +112,39 @@ impl Delivery {
     pub fn step(&mut self) -> Step {
         let now = self.channel.disk().ticks_ms();
         let inner = self.channel.queue.inner.lock();
-        let (stopping, draining, cramped) = (inner.stopping, inner.draining, inner.cramped);
+        let (draining, cramped) = (inner.draining, inner.cramped);
         drop(inner);
+        let stopping = self.stopping.load(Ordering::Relaxed);
         if draining && self.channel.view().state().pending.is_empty() {
             return Step::Done;
         }
-        if let Some(until) = self.backoff.waiting_until(now) {
+        if let Some(until) = self
+            .backoff
+            .waiting_until(now)
+            .max(self.seat.rests_until(now).filter(|_| self.open.is_empty()))
+        {
             return if stopping {
                 Step::Done
             } else {
                 Step::Wait(Some(until))
             };
         }
-        self.try_step(now, stopping, draining || cramped)
+        self.try_step(now, stopping, draining, draining || cramped)
             .unwrap_or_else(|failure| {
                 self.fail(&failure);
                 Step::Again
             })
     }
 
-    fn try_step(&mut self, now: u64, stopping: bool, hurried: bool) -> Result<Step, Failure> {
+    fn try_step(
+        &mut self,
+        now: u64,
+        stopping: bool,
+        draining: bool,
+        hurried: bool,
+    ) -> Result<Step, Failure> {
         let is_due = !stopping && self.sink.due_ms().is_some_and(|due| due <= now);
-        if !stopping && !is_due && self.stage_more()? {
+        if !stopping && !is_due && self.stage_more(draining)? {
             return Ok(Step::Again);
         }
         if let Some(first) = self.open.front() {
@@ -151,12 +179,15 @@ impl Delivery {
     }
 
     /// Stages more events if the sink can take any, and tells whether it did.
-    fn stage_more(&mut self) -> Result<bool, Failure> {
+    fn stage_more(&mut self, draining: bool) -> Result<bool, Failure> {
         // The events of a void claim come back once that is durable, and go before later ones.
-        let voiding = is_under_way(&self.voiding);
-        if voiding || self.open.iter().any(|open| open.is_retry) || !self.channel.has_ready() {
+        if is_under_way(&self.voiding) || self.open.iter().any(|open| open.is_retry) {
             return Ok(false);
         }
+        if !self.seat.is_next(draining) || !self.channel.has_ready() {
+            return Ok(false);
+        }
+        self.seat.leave();
         let appetite = self.sink.appetite(&**self.channel.disk());
         if self.open.len() >= appetite.claims.max(1) {
             return Ok(false);
@@ -165,6 +196,7 @@ impl Delivery {
         if !events.is_empty() {
             self.staged.extend(events.numbers().iter());
             self.flushed = false;
+            self.seat.served(&**self.channel.disk());
             self.call(|sink, stage| sink.stage(events, stage))?;
             if self.open.is_empty() {
                 self.succeed();
@@ -178,6 +210,7 @@ impl Delivery {
         &mut self,
         method: impl FnOnce(&mut dyn Sink, &mut Stage) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
+        self.seat.leave();
         let mut stage = Stage {
             channel: &self.channel,
             owner: &self.owner,
@@ -238,6 +271,7 @@ impl Delivery {
             is_retry: first.is_retry,
             progress: None,
         };
+        self.seat.leave();
         let outcome = self.sink.finish(&mut claim);
         if let Some(progress) = claim.progress {
             self.voiding = Some(self.channel.end_claim(first.id, &first.claim, progress));
@@ -262,8 +296,30 @@ impl Delivery {
         Ok(())
     }
 
+    /// Gives up the claims that have been in doubt for longer than the sink's group allows.
+    fn hand_over_old_claims(&mut self) {
+        let age_ms = |open: &Open| {
+            self.channel
+                .disk()
+                .wall_ms()
+                .saturating_sub(open.claim.at_ms)
+        };
+        let limit = self.seat.in_doubt_timeout_ms();
+        if self
+            .open
+            .front()
+            .zip(limit)
+            .is_some_and(|(open, limit)| age_ms(open) >= limit)
+        {
+            for open in self.open.drain(..) {
+                self.voiding = Some(self.channel.void(open.id, &open.claim, true));
+            }
+        }
+    }
+
     fn succeed(&mut self) {
         self.backoff.reset();
+        self.seat.succeeded();
         if let Some(change) = self.reporter.clear() {
             self.channel.commit_soon(change);
         }
@@ -277,7 +333,10 @@ impl Delivery {
             .queue
             .release(&std::mem::take(&mut self.staged));
         self.channel.set_staged(&self.who.name, 0);
-        self.backoff.fail(self.channel.disk().ticks_ms());
+        let now = self.channel.disk().ticks_ms();
+        self.backoff.fail(now);
+        self.seat.failed(now);
+        self.hand_over_old_claims();
         let text = format!(
             "sink {:?} cannot deliver: {failure}. Its events stay in channel {:?}, and it keeps trying",
             self.who.name,
@@ -286,6 +345,20 @@ impl Delivery {
         if let Some(change) = self.reporter.fail(text, &**self.channel.disk()) {
             self.channel.commit_soon(change);
         }
+    }
+}
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        self.seat.leave();
+        self.channel.queue.release(&self.staged);
+        self.channel.set_staged(&self.who.name, 0);
+        self.channel
+            .queue
+            .inner
+            .lock()
+            .sinks
+            .retain(|signal| !signal.is(&self.signal));
     }
 }
 

@@ -66,12 +66,13 @@ impl Inlet {
                 .iter()
                 .all(|channel| Arc::ptr_eq(&channel.committer, committer))
         );
+        let (id, budget) = committer.inlet(&owner, BUDGET_BYTES);
         Inlet {
-            id: committer.next_inlet(),
+            id,
             owner,
             channels,
             keepers,
-            budget: Arc::new(Semaphore::new(BUDGET_BYTES)),
+            budget,
             signal,
         }
     }

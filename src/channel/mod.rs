@@ -11,6 +11,7 @@ mod inlet;
 mod queue;
 mod receipt;
 mod request;
+mod roster;
 mod round;
 mod signal;
 mod sink;
@@ -18,7 +19,7 @@ pub mod status;
 mod types;
 mod writer;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,6 +34,7 @@ pub use inlet::{Inlet, Routed, Target};
 use queue::Queue;
 pub use receipt::Receipt;
 use request::BookRequest;
+pub use roster::{Order, Seat, Sharing};
 pub use signal::{Signal, Stopped};
 pub use sink::{Appetite, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage};
 pub use types::{ChannelSettings, TYPES};
@@ -89,15 +91,23 @@ impl Channel {
     }
 
     /// Notes that the agent starts with these sinks, and hands them the claims of sinks that have
-    /// left. With no sink at all, those claims wait: their own may come back.
-    pub fn start(&self, sinks: &[SinkName]) {
+    /// left. With no sink at all, those claims wait: their own may come back. After a reload,
+    /// `sources` are those that went on running.
+    pub fn start(&self, sinks: &[SinkName], sources: &BTreeSet<String>) {
+        let inner = self.queue.inner.lock();
+        let (staged, is_full) = (inner.staged.values().sum(), inner.reported_full);
+        drop(inner);
         let run = status::Run {
             started_ms: self.disk().wall_ms(),
             sinks: sinks.iter().map(|sink| sink.name.clone()).collect(),
         };
         let state = self.view().state();
-        let (changes, claims) = (status::start(&state, &run), state.claims.clone());
+        let (mut changes, claims) = (
+            status::start(&state, &run, sources, is_full),
+            state.claims.clone(),
+        );
         drop(state);
+        changes.push(status::set_staged(staged));
         self.commit(changes);
         for (id, claim) in claims {
             if !sinks.is_empty() && !sinks.iter().any(|sink| sink.owns(&claim)) {
@@ -109,11 +119,6 @@ impl Channel {
     /// Has the sinks stop once everything is delivered.
     pub fn drain(&self) {
         self.queue.announce(|inner| inner.draining = true);
-    }
-
-    /// Has the sinks finish what they have begun, and stop.
-    pub fn stop(&self) {
-        self.queue.announce(|inner| inner.stopping = true);
     }
 
     /// Commits `changes` to the books.

@@ -28,8 +28,8 @@ pub struct Inner {
     pub cramped: bool,
     /// Whether the sources are done, so that sinks stop once all is delivered.
     pub draining: bool,
-    /// Whether sinks should finish what they have begun, and stop.
-    pub stopping: bool,
+    /// Whether the writer has it in the books that the channel is full.
+    pub reported_full: bool,
     pub sinks: Vec<Signal>,
 }
 
@@ -54,7 +54,7 @@ impl Queue {
             next_claim: ClaimId(next_claim),
             cramped: false,
             draining: false,
-            stopping: false,
+            reported_full: false,
             sinks: Vec::new(),
         };
         Queue {

@@ -36,6 +36,11 @@ impl Signal {
         self.0.change(|flags| flags.woken = true);
     }
 
+    /// Whether both are handles on the same signal.
+    pub(super) fn is(&self, other: &Signal) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Ends this wait and all later ones.
     pub fn stop(&self) {
         self.0.change(|flags| flags.stopped = true);

@@ -1,5 +1,7 @@
 //! What a running agent writes into a log for `inspect`, so that it outlives the agent.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use wal::disk::Disk;
 use wal::{Change, LogView, State, Update, codec};
@@ -13,6 +15,9 @@ const STAGED: &str = "staged";
 
 /// The subject of a channel's own problem, which is that it is full.
 pub const CHANNEL: &str = "channel";
+
+/// The subject of the problem that a new configuration was rejected.
+pub const RELOAD: &str = "reload";
 
 /// How long sinks must fail or hang, with events pending, for a channel to be stuck.
 pub const STUCK_MS: u64 = 10_000;
@@ -40,6 +45,11 @@ pub struct Problem {
 /// The subject of a sink's problem.
 pub fn sink_subject(name: &str) -> String {
     format!("sink {name}")
+}
+
+/// The subject of a source's problem with `thing`.
+pub fn source_subject(name: &str, thing: &str) -> String {
+    format!("source {name} {thing}")
 }
 
 /// The last start that `state` knows of.
@@ -72,13 +82,25 @@ pub(super) fn set_staged(events: u64) -> Change {
     set(STAGED, STAGED, Some(codec::encode(&events)))
 }
 
-/// Notes a start. Only the problems of its sinks carry over, so that they keep their age.
-pub(super) fn start(state: &State, run: &Run) -> Vec<Change> {
-    let carries_over = |subject: &str| run.sinks.iter().any(|sink| sink_subject(sink) == subject);
+/// Notes a start. The problems of its sinks carry over, so that they keep their age, and so do
+/// those of the `sources` that never stopped.
+pub(super) fn start(
+    state: &State,
+    run: &Run,
+    sources: &BTreeSet<String>,
+    is_full: bool,
+) -> Vec<Change> {
+    let carries_over = |subject: &str| {
+        run.sinks.iter().any(|sink| sink_subject(sink) == subject)
+            || sources
+                .iter()
+                .any(|source| subject.starts_with(&source_subject(source, "")))
+            || (subject == CHANNEL && is_full)
+    };
     let stale = problems(state).filter(|(subject, _)| !carries_over(subject));
     let cleared = stale.map(|(subject, _)| set(PROBLEMS, subject, None));
     cleared
-        .chain([set(RUN, RUN, Some(codec::encode(run))), set_staged(0)])
+        .chain([set(RUN, RUN, Some(codec::encode(run)))])
         .collect()
 }
 

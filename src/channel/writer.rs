@@ -229,6 +229,7 @@ impl Writer {
                 }
                 _ => None,
             };
+            lane.queue.inner.lock().reported_full = lane.reporter.is_failing();
             self.books.extend(change.map(|change| BookRequest {
                 log,
                 changes: vec![change],

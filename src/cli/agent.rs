@@ -6,7 +6,10 @@ use tracing::Level;
 
 use super::target::{Configuration, Loaded};
 use super::{Verdict, complain};
-use crate::plan::Registry;
+use crate::agent::{Agent, Loader, Owner};
+use crate::channel::Failure;
+use crate::config::Severity;
+use crate::plan::{Plan, Registry};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,6 +18,9 @@ pub struct Arguments {
     /// Ship what the sources hold now, wait until it is delivered, and exit
     #[arg(long)]
     drain: bool,
+    /// Do not reload when the configuration changes; SIGHUP and `reload` still do
+    #[arg(long)]
+    no_reload_conf: bool,
     /// Check the configuration, and start nothing
     #[arg(short, long)]
     dryrun: bool,
@@ -47,22 +53,48 @@ struct JavaOptions {
     /// `-javaagent:...`, `-agentlib:...` and `-agentpath:...` read as `-j` or `-a` with a value
     #[arg(short = 'j', short_alias = 'a', hide = true)]
     java_agents: Vec<String>,
-    /// Do not reload the configuration
-    #[arg(long)]
-    no_reload_conf: bool,
 }
 
 fn refuse_provider(_: &str) -> Result<String, &'static str> {
     Err("flume-wal reads its configuration from files only; save it as one, and name that with -f")
 }
 
+/// The configuration that the command line names.
+struct Files<'a>(&'a Configuration, &'a Registry);
+
+impl Loader for Files<'_> {
+    fn files(&self) -> Vec<PathBuf> {
+        self.0.files.clone()
+    }
+
+    fn read(&self) -> Result<Vec<Vec<u8>>, Failure> {
+        self.0.read()
+    }
+
+    fn plan(&self, texts: &[Vec<u8>]) -> Result<(Plan, Owner), Failure> {
+        let Loaded { agent, findings } = self.0.check(texts, self.1)?;
+        findings
+            .iter()
+            .for_each(|finding| complain(format_args!("{finding}\n")));
+        let first = findings
+            .iter()
+            .find(|finding| finding.severity == Severity::Error);
+        let place = first.and_then(|finding| finding.origin.as_ref());
+        let place = place
+            .map(|at| format!(" at {}:{}", at.file, at.line))
+            .unwrap_or_default();
+        let message = first.map_or("", |finding| &finding.message);
+        agent.ok_or_else(|| {
+            format!("the configuration has errors, the first{place}: {message}").into()
+        })
+    }
+}
+
 pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
     let configuration = &arguments.configuration;
-    let Loaded { agent, findings } = configuration.load(registry)?;
-    findings
-        .iter()
-        .for_each(|finding| complain(format_args!("{finding}\n")));
-    let (plan, owner) = agent.ok_or("the configuration has errors, so nothing was started")?;
+    let loader = Files(configuration, registry);
+    let texts = loader.read()?;
+    let (plan, owner) = loader.plan(&texts)?;
     if arguments.dryrun {
         return Ok(true);
     }
@@ -79,6 +111,13 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
         .log_internal_errors(false)
         .try_init();
 
-    crate::agent::run(plan, configuration.home(&owner)?, &owner, arguments.drain)?;
+    let agent = Agent {
+        loader: &loader,
+        texts,
+        home: configuration.home(&owner)?,
+        drain: arguments.drain,
+        watch: !arguments.no_reload_conf,
+    };
+    agent.run(plan, &owner)?;
     Ok(true)
 }

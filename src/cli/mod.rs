@@ -4,6 +4,7 @@ mod agent;
 mod check;
 mod dump;
 mod inspect;
+mod reload;
 mod repair;
 mod target;
 
@@ -38,6 +39,8 @@ enum Command {
     Check(check::Arguments),
     /// Show each channel's backlog and, if it is stuck, why
     Inspect(inspect::Arguments),
+    /// Have the running agent read its configuration again
+    Reload(reload::Arguments),
     /// Check every checksum of a store
     Verify(repair::VerifyArguments),
     /// Write off a store's damage, or a log that is gone
@@ -57,6 +60,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Agent(arguments) => agent::run(&arguments, registry),
         Command::Check(arguments) => check::run(&arguments, registry),
         Command::Inspect(arguments) => inspect::run(&arguments, registry),
+        Command::Reload(arguments) => reload::run(&arguments, registry),
         Command::Verify(arguments) => repair::verify(&arguments, registry),
         Command::Repair(arguments) => repair::repair(&arguments, registry),
         Command::Dump(arguments) => dump::run(&arguments, registry),

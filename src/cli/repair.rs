@@ -9,7 +9,7 @@ use wal::{Limits, LogSpec, Surveyed};
 
 use super::target::{StoreArguments, Target};
 use super::{Verdict, report};
-use crate::agent::control::{self, Request};
+use crate::agent::control::{self, Repair};
 use crate::channel::Failure;
 use crate::inspect::{self, Survey, Verified, remedy};
 use crate::plan::Registry;
@@ -95,7 +95,7 @@ pub fn repair(arguments: &RepairArguments, registry: &Registry) -> Verdict {
         .into_iter()
         .filter(|log| !log.retired && log.reported.len() + log.found.len() > 0);
     let requests: Vec<_> = damaged
-        .map(|log| Request::Repair {
+        .map(|log| Repair {
             channel: log.name,
             damage: log.found,
         })
@@ -103,7 +103,7 @@ pub fn repair(arguments: &RepairArguments, registry: &Registry) -> Verdict {
     if !ok {
         done.push("nothing can be repaired while a log is absent".into());
     } else if !requests.is_empty() {
-        control::perform(
+        control::repair(
             &target.home,
             &in_use().map(spec).collect::<Vec<_>>(),
             requests,

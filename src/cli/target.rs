@@ -81,6 +81,11 @@ impl Configuration {
     }
 
     pub fn load(&self, registry: &Registry) -> Result<Loaded, Failure> {
+        self.check(&self.read()?, registry)
+    }
+
+    /// What each file holds.
+    pub fn read(&self) -> Result<Vec<Vec<u8>>, Failure> {
         let read = |file: &PathBuf| {
             // The rest of a URI may hold a password.
             if ["http:", "https:"]
@@ -94,23 +99,23 @@ impl Configuration {
             plan::read(file)
                 .map_err(|error| format!("cannot read the configuration {file:?}: {error}"))
         };
-        let (file, later) = self
-            .files
-            .split_first()
-            .ok_or("name a configuration with -f")?;
-        let text = read(file)?;
-        let later = later
-            .iter()
-            .map(|file| Ok((file.to_string_lossy().into_owned(), read(file)?)));
-        let later = later.collect::<Result<Vec<_>, String>>()?;
+        Ok(self.files.iter().map(read).collect::<Result<_, String>>()?)
+    }
+
+    pub fn check(&self, texts: &[Vec<u8>], registry: &Registry) -> Result<Loaded, Failure> {
+        let mut files = self.files.iter().zip(texts);
+        let (file, text) = files.next().ok_or("name a configuration with -f")?;
+        let later: Vec<_> = files
+            .map(|(file, text)| (file.to_string_lossy().into_owned(), text.clone()))
+            .collect();
         let request = Request {
             file: &file.to_string_lossy(),
             agent: self.name.as_deref(),
             system: &self.system(),
         };
-        let (plan, findings) = Plan::check_layered(&text, &later, request, registry);
+        let (plan, findings) = Plan::check_layered(text, &later, request, registry);
         let agent = plan.map(|plan| {
-            let owner = Owner::new(&plan.agent, file, &text);
+            let owner = Owner::new(&plan.agent, file, text);
             (plan, owner)
         });
         Ok(Loaded { agent, findings })

@@ -51,6 +51,13 @@ impl<'a> Settings<'a> {
         self.entries.iter().map(|(key, entry)| (*key, *entry))
     }
 
+    /// Equal for settings that are the same. It may hold secrets.
+    pub fn signature(&self) -> String {
+        self.entries()
+            .map(|(key, entry)| format!("{:?}", (&self.prefix, key, &entry.value)))
+            .collect()
+    }
+
     /// Whether the file gives the property.
     pub fn has(&self, declaration: &Declaration) -> bool {
         self.entry(declaration).is_some()

@@ -1,7 +1,7 @@
 //! Builds the components of one agent and connects them.
 
 use super::registry::{self, Registry, Word};
-use super::{ChannelPlan, Plan, SinkPlan, SourcePlan};
+use super::{ChannelPlan, Plan, SinkPlan, SourcePlan, sink_groups};
 use crate::channel::SinkName;
 use crate::config::{Declaration, Invalid, Property, Settings, nearest};
 use crate::selector;
@@ -23,10 +23,6 @@ pub const MAX_LISTED: usize = 1000;
 pub fn plan(agent: &str, settings: &Settings, registry: &Registry) -> Result<Plan, Invalid> {
     check_sections(agent, settings);
     super::batch_sizes::check(settings, registry);
-    if !listed(settings, &SINK_GROUPS).is_empty() {
-        let message = "this flume-wal has no `sinkgroups`";
-        settings.error("sinkgroups", message, "remove the line");
-    }
     let channels = listed(settings, &CHANNELS);
     let names: Vec<_> = channels.iter().map(|(name, _)| name.clone()).collect();
     let channels = all(channels, |name, own| {
@@ -35,6 +31,7 @@ pub fn plan(agent: &str, settings: &Settings, registry: &Registry) -> Result<Pla
             name,
             kind,
             settings,
+            signature: own.signature(),
         })
     });
     let sources = all(listed(settings, &SOURCES), |name, own| {
@@ -43,11 +40,16 @@ pub fn plan(agent: &str, settings: &Settings, registry: &Registry) -> Result<Pla
     let sinks = all(listed(settings, &SINKS), |name, own| {
         sink(name, own, &names, registry)
     });
+    let (sinks, mut taken) = (sinks?, Vec::new());
+    let groups = all(listed(settings, &SINK_GROUPS), |name, own| {
+        sink_groups::plan(name, own, &sinks, &mut taken, registry)
+    });
     let plan = Plan {
         agent: agent.to_owned(),
         sources: sources?,
         channels: channels?,
-        sinks: sinks?,
+        sinks,
+        sink_groups: groups?.into_iter().flatten().collect(),
     };
     check_flows(&plan, settings)?;
     Ok(plan)
@@ -56,7 +58,7 @@ pub fn plan(agent: &str, settings: &Settings, registry: &Registry) -> Result<Pla
 /// Builds every component, so that the mistakes of all are found.
 fn all<T>(
     listed: Vec<(String, Settings)>,
-    build: impl Fn(String, &Settings) -> Result<T, Invalid>,
+    mut build: impl FnMut(String, &Settings) -> Result<T, Invalid>,
 ) -> Result<Vec<T>, Invalid> {
     let built: Vec<_> = listed
         .into_iter()
@@ -167,6 +169,7 @@ fn source(
         name,
         kind,
         source,
+        signature: own.signature(),
         interceptors: interceptors?,
         selector: own.with_value("channels", &known.join(" "), selector_type?.build)?,
         channels: known
@@ -196,7 +199,12 @@ fn sink(
         name,
         kind: kind.to_owned(),
     };
-    Ok(SinkPlan { who, sink, channel })
+    Ok(SinkPlan {
+        who,
+        sink,
+        channel,
+        signature: own.signature(),
+    })
 }
 
 fn choices(channels: &[String]) -> String {

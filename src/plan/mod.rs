@@ -5,11 +5,12 @@ mod components;
 mod filters;
 mod reference;
 mod registry;
+mod sink_groups;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::channel::{ChannelSettings, SinkName};
+use crate::channel::{ChannelSettings, Sharing, SinkName};
 use crate::config::{self, Entry, Finding, Findings, Invalid, Settings, nearest};
 use crate::interceptor::Interceptor;
 use crate::selector::Selector;
@@ -32,6 +33,8 @@ pub struct Plan {
     pub channels: Vec<ChannelPlan>,
     /// Its sinks.
     pub sinks: Vec<SinkPlan>,
+    /// Its sink groups.
+    pub sink_groups: Vec<SinkGroupPlan>,
 }
 
 /// A source, with what its events pass on their way.
@@ -48,6 +51,8 @@ pub struct SourcePlan {
     pub selector: Box<dyn Selector>,
     /// Indices into [`Plan::channels`].
     pub channels: Vec<usize>,
+    /// See [`Settings::signature`].
+    pub signature: String,
 }
 
 /// A channel.
@@ -58,6 +63,8 @@ pub struct ChannelPlan {
     pub kind: &'static str,
     /// Its limits and directories.
     pub settings: ChannelSettings,
+    /// See [`Settings::signature`].
+    pub signature: String,
 }
 
 /// A sink.
@@ -68,6 +75,22 @@ pub struct SinkPlan {
     pub sink: Box<dyn Sink>,
     /// An index into [`Plan::channels`].
     pub channel: usize,
+    /// See [`Settings::signature`].
+    pub signature: String,
+}
+
+/// A sink group.
+pub struct SinkGroupPlan {
+    /// Its name.
+    pub name: String,
+    /// The short name of its processor.
+    pub kind: &'static str,
+    /// How its sinks share the work.
+    pub sharing: Sharing,
+    /// Indices into [`Plan::sinks`].
+    pub members: Vec<usize>,
+    /// Its own signature and those of its sinks.
+    pub signature: String,
 }
 
 /// What the command line says about a configuration.
@@ -114,6 +137,13 @@ impl Plan {
             plan.ok().filter(|_| !findings.has_errors()),
             findings.into_sorted(),
         )
+    }
+
+    /// The group of the sink with this index.
+    pub fn sink_group_of(&self, sink: usize) -> Option<&SinkGroupPlan> {
+        self.sink_groups
+            .iter()
+            .find(|group| group.members.contains(&sink))
     }
 
     /// The channels that must commit together because they share sources, as indices.

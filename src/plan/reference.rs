@@ -17,6 +17,7 @@ pub fn reference(registry: &Registry) -> String {
     section(&mut page, "Selectors", &registry.selectors);
     section(&mut page, "Channels", &registry.channels);
     section(&mut page, "Sinks", &registry.sinks);
+    section(&mut page, "Sink groups", &registry.processors);
     section(&mut page, "Configuration filters", &registry.filters);
     page
 }

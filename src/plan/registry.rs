@@ -1,6 +1,6 @@
 //! The types that a configuration can name.
 
-use crate::channel::{self, ChannelSettings};
+use crate::channel::{self, ChannelSettings, Sharing};
 use crate::config::{
     self, Component, Declaration, Filter, Invalid, Property, Settings, Value, nearest,
 };
@@ -33,6 +33,8 @@ pub struct Registry {
     pub channels: Vec<Component<ChannelSettings>>,
     /// Types of sink.
     pub sinks: Vec<Component<Box<dyn Sink>>>,
+    /// Types of sink group.
+    pub processors: Vec<Component<Sharing>>,
     /// Types of configuration filter.
     pub filters: Vec<Component<Filter>>,
 }
@@ -45,6 +47,7 @@ impl Default for Registry {
             selectors: selector::TYPES.to_vec(),
             channels: channel::TYPES.to_vec(),
             sinks: sink::TYPES.to_vec(),
+            processors: sink::processors::TYPES.to_vec(),
             filters: config::FILTER_TYPES.to_vec(),
         }
     }

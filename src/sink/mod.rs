@@ -3,6 +3,7 @@
 mod file_roll;
 mod logger;
 mod null;
+pub mod processors;
 mod serializer;
 
 use crate::config::Component;

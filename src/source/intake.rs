@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::{Receipt, Saved, Signal, Source, Stopped};
-use crate::channel::status::Reporter;
+use crate::channel::status::{Reporter, source_subject};
 use crate::channel::{Inlet, Routed, Target};
 use crate::event::Batch;
 use crate::interceptor::Interceptor;
@@ -75,6 +75,10 @@ impl Intake {
     pub fn drive(&self, source: &mut dyn Source) {
         let (disk, signal) = (self.inlet.keeper().disk(), self.signal());
         let mut backoff = Backoff::default();
+        // Before a reload, this source may have put events that still wait for room.
+        if signal.block_on(self.inlet.flush()).is_err() {
+            return;
+        }
         loop {
             let started_ms = disk.ticks_ms();
             let result = source.run(self);
@@ -196,7 +200,7 @@ impl Intake {
                 let has_room = problems.len() < MAX_PROBLEMS || problems.contains_key(subject);
                 let subject = if has_room { subject } else { "..." };
                 let reporter =
-                    || Reporter::new(channel.view(), format!("source {} {subject}", self.name));
+                    || Reporter::new(channel.view(), source_subject(&self.name, subject));
                 let reporter = problems.entry(subject.to_owned()).or_insert_with(reporter);
                 reporter.fail(format!("source {:?}: {text}", self.name), &**channel.disk())
             }

@@ -151,8 +151,8 @@ impl Life {
 
     /// Stops as SIGTERM does.
     pub fn stop(&mut self) {
-        self.wiring.channels.iter().for_each(Channel::stop);
         for (_, sink) in &mut self.wiring.deliveries {
+            sink.stopper()();
             for _ in 0..100 {
                 if sink.step() == Step::Done {
                     break;

@@ -1,12 +1,16 @@
 //! One seed's story: a few lives, each checked at every step and then ended at one of them.
 
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
+use wal::SegmentId;
 use wal::disk::sim::{Image, SimDisk};
+use wal::disk::{Disk, Open};
+use wal::format::{Kind, Scanner};
 
-use crate::layout::{CHANNELS, Layout};
+use crate::layout::Layout;
 use crate::life::{Life, STORE};
 use crate::model::{self, Known};
 
@@ -33,6 +37,11 @@ pub fn run(seed: u64, stride: usize) -> u64 {
         }
 
         let last = moments.len() - 1;
+        for _ in 0..if sealed { 2 + 30 / stride } else { 0 } {
+            let (mut image, mut known) = (moments[last].0.clone(), Known::clone(&moments[last].1));
+            decay(&mut image, &mut known, &mut rng);
+            model::check(&image, &known, &mut rng);
+        }
         let ending = [
             last,
             rng.usize(..=last),
@@ -95,28 +104,31 @@ fn live(image: Image, mut known: Known, rng: &mut Rng) -> (Vec<Moment>, bool) {
         learn(&mut known, &life);
         match rng.u8(..60) {
             0 => sinks_are_up = !sinks_are_up,
-            1 => {
-                _ = disk
-                    .machine()
-                    .image
-                    .hog([None, None, Some("/store"), Some("/out")][rng.usize(..4)].map(Path::new))
-            }
+            1 => disk
+                .machine()
+                .image
+                .hog([None, None, Some("/store"), Some("/out")][rng.usize(..4)].map(Path::new)),
             2 => take_checkpoint(&mut known, &life, rng),
             3..12 => carry_off_rolled_files(&mut disk.machine().image),
             _ => {}
         }
     }
     let stops = rng.bool();
+    // Only a stop that the disk lets through is sure to seal the logs.
+    let seals = stops && rng.u8(..4) > 0;
+    if seals {
+        disk.machine().fail_one_in = 0;
+        disk.machine().image.hog(None);
+        disk.advance(3000);
+    }
     if stops {
         life.stop();
     }
     note(&known);
     learn(&mut known, &life);
     moments.push((disk.machine().image.clone(), Arc::new(known)));
-    let was_hogged = moments
-        .iter_mut()
-        .fold(false, |was, (image, _)| was | image.hog(None));
-    (moments, stops && fail_one_in == 0 && !was_hogged)
+    moments.iter_mut().for_each(|(image, _)| image.hog(None));
+    (moments, seals)
 }
 
 fn learn(known: &mut Known, life: &Life) {
@@ -154,24 +166,58 @@ fn carry_off_rolled_files(image: &mut Image) {
 
 /// Flips one bit of something that a stopped agent has stored.
 fn decay(image: &mut Image, known: &mut Known, rng: &mut Rng) {
-    let channel = rng.usize(..CHANNELS);
-    let mut files = image.children(&Path::new(STORE).join(format!("channels/c{channel}")));
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "seg"));
-    let is_in_use = known.layouts.last().unwrap().channels[channel].is_some();
-    let file = match rng
-        .choice(files)
-        .filter(|_| is_in_use && !known.flipped[channel])
-    {
-        Some(segment) => {
+    let channels = known
+        .layouts
+        .last()
+        .unwrap()
+        .channels()
+        .map(|(channel, _)| channel);
+    let unharmed: Vec<_> = channels
+        .filter(|&channel| !known.flipped[channel])
+        .collect();
+    let (file, bytes) = match rng.choice(unharmed).filter(|_| rng.u8(..10) > 0) {
+        Some(channel) => {
             known.flipped[channel] = true;
-            segment
+            any_frame(
+                image,
+                &Path::new(STORE).join(format!("channels/c{channel}")),
+                rng,
+            )
         }
-        None => Path::new(STORE).join("manifest"),
+        None => {
+            let manifest = Path::new(STORE).join("manifest");
+            let len = image.read(&manifest).unwrap().len() as u64;
+            (manifest, 0..len)
+        }
     };
-    // Most of a segment is padding, which nobody reads.
-    let bytes = image.read(&file).unwrap();
-    let used: Vec<_> = (0..bytes.len()).filter(|&at| bytes[at] != 0).collect();
-    if let Some(at) = rng.choice(used) {
-        image.flip(&file, at as u64, rng.u8(..8)).unwrap();
+    image.flip(&file, rng.u64(bytes), rng.u8(..8)).unwrap();
+}
+
+/// The header or the payload of a frame of the log in `dir`. Each kind is as likely as another.
+fn any_frame(image: &Image, dir: &Path, rng: &mut Rng) -> (PathBuf, Range<u64>) {
+    let disk = SimDisk::new(image.clone(), 0);
+    let mut frames = Vec::new();
+    for segment in disk
+        .list(dir)
+        .unwrap()
+        .iter()
+        .filter_map(|name| SegmentId::parse(name))
+    {
+        let mut scanner = Scanner::open(&disk, dir, segment, Open::Read).unwrap();
+        let first = scanner.next_frame(0).unwrap();
+        let all = std::iter::successors(first, |last| scanner.next_frame(last.next_at()).unwrap());
+        frames.extend(all.map(|frame| (segment, frame)));
     }
+    let kind = [Kind::Record, Kind::Snapshot, Kind::Events][rng.usize(..3)];
+    if frames.iter().any(|(_, frame)| frame.kind == kind) {
+        frames.retain(|(_, frame)| frame.kind == kind);
+    }
+    let (segment, frame) = rng.choice(frames).unwrap();
+    let (payload, len) = (frame.payload_at(), frame.len as u64);
+    let bytes = if rng.bool() {
+        frame.at..payload
+    } else {
+        payload..payload + len
+    };
+    (dir.join(segment.file_name()), bytes)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::disk::{Access, Disk, Lock, create_dirs};
 use crate::format::preamble;
@@ -51,8 +51,9 @@ pub struct Store {
     pub retired: Vec<Surveyed>,
     unassigned: Vec<Option<Log>>,
     disk: Arc<dyn Disk>,
+    root: PathBuf,
     next_epoch: Arc<AtomicU64>,
-    _locks: Vec<Lock>,
+    locks: BTreeMap<PathBuf, Lock>,
 }
 
 impl Store {
@@ -64,20 +65,40 @@ impl Store {
         options: &Options,
     ) -> Result<Store, Error> {
         create_dirs(&*disk, root, Access::Private)?;
-        let mut locks = vec![lock(&*disk, root)?];
-        let listed = manifest::load(&*disk, root)?;
-        let candidates = recovery::candidates(&*disk, root, specs, &listed)?;
-        let mut locked = Vec::new();
-        for log in &candidates {
+        let mut store = Store {
+            views: Vec::new(),
+            retired: Vec::new(),
+            unassigned: Vec::new(),
+            locks: BTreeMap::from([(root.to_owned(), lock(&*disk, root)?)]),
+            disk,
+            root: root.to_owned(),
+            next_epoch: Arc::default(),
+        };
+        store.reconfigure(specs, &[], options)?;
+        Ok(store)
+    }
+
+    /// Opens the store anew for `specs`. Those of its logs that are `in_use`, in whole groups, go on
+    /// as they are; all its other groups must have been dropped.
+    pub fn reconfigure(
+        &mut self,
+        specs: &[LogSpec],
+        in_use: &[LogView],
+        options: &Options,
+    ) -> Result<(), Error> {
+        let (disk, root) = (self.disk.clone(), self.root.clone());
+        let listed = manifest::load(&*disk, &root)?;
+        let mut candidates = recovery::candidates(&*disk, &root, specs, &listed)?;
+        for log in &mut candidates {
+            log.in_use = in_use.iter().find(|view| view.dir == log.dir).cloned();
             if !recovery::list(&*disk, &log.dir)?.is_empty() {
-                locks.push(lock(&*disk, &log.dir)?);
-                locked.push(log.dir.clone());
+                self.lock(&log.dir)?;
             }
         }
 
         let mut checkpoint = |index: usize| {
             let bytes = options.checkpoint?(index)?;
-            preamble::unwrap(preamble::CHECKPOINT, &bytes, root).ok()?
+            preamble::unwrap(preamble::CHECKPOINT, &bytes, &root).ok()?
         };
         let reading = Reading {
             durably: true,
@@ -90,25 +111,16 @@ impl Store {
             .filter(|log| log.spec.is_some() && log.found.is_none())
         {
             create_dirs(&*disk, &log.dir, Access::Private)?;
-            if !locked.contains(&log.dir) {
-                locks.push(lock(&*disk, &log.dir)?);
-            }
+            self.lock(&log.dir)?;
         }
 
         // The clock keeps epochs apart even from those of a log that is not here today.
         let last_epoch = states(&logs).map(|state| state.epoch.0).max().unwrap_or(0);
         let next_epoch = last_epoch.saturating_add(1).max(disk.wall_ms() * 1000);
-        let mut store = Store {
-            views: Vec::new(),
-            retired: Vec::new(),
-            unassigned: Vec::new(),
-            disk,
-            next_epoch: Arc::new(next_epoch.into()),
-            _locks: locks,
-        };
-        let now_listed = store.reopen(logs, specs)?;
-        store.relist(root, &listed, &now_listed)?;
-        Ok(store)
+        self.next_epoch.fetch_max(next_epoch, Ordering::Relaxed);
+        (self.views, self.retired, self.unassigned) = Default::default();
+        let now_listed = self.reopen(logs, specs)?;
+        self.relist(&root, &listed, &now_listed)
     }
 
     /// Takes the logs with these indices among the specs, to be written together.
@@ -165,6 +177,11 @@ impl Store {
                 dir: dir.clone(),
                 retired: spec.is_none(),
             });
+            if let Some(view) = candidate.in_use {
+                self.views.push(view);
+                self.unassigned.push(None);
+                continue;
+            }
             if spec.is_none() && candidate.listed.is_some_and(|listed| listed.retired) {
                 let view = LogView::new(self.disk.clone(), dir.clone(), state);
                 self.retire(name, dir, Some(view));
@@ -192,6 +209,13 @@ impl Store {
             }
         }
         Ok(listed)
+    }
+
+    fn lock(&mut self, dir: &Path) -> Result<(), Error> {
+        if !self.locks.contains_key(dir) {
+            self.locks.insert(dir.to_owned(), lock(&*self.disk, dir)?);
+        }
+        Ok(())
     }
 
     fn retire(&mut self, name: String, dir: PathBuf, view: Option<LogView>) {

@@ -69,6 +69,8 @@ pub(crate) struct Candidate {
     pub dir: PathBuf,
     /// Which of the specs asks for it.
     pub spec: Option<usize>,
+    /// The log, if it is being written and so needs no recovery.
+    pub in_use: Option<LogView>,
     /// Its segments' files, in order.
     pub segments: Vec<SegmentId>,
     /// The manifest's entry for the log that is there, or else for the one that should be.
@@ -100,6 +102,7 @@ pub(crate) fn candidates(
                 name,
                 dir,
                 spec: (index < specs.len()).then_some(index),
+                in_use: None,
                 segments: Vec::new(),
                 listed: None,
                 found: None,
@@ -117,7 +120,7 @@ pub(crate) fn recover(
     checkpoint: &mut dyn FnMut(usize) -> Option<State>,
     reading: Reading,
 ) -> Result<Vec<Candidate>, Error> {
-    for log in &mut logs {
+    for log in logs.iter_mut().filter(|log| log.in_use.is_none()) {
         log.segments = list(disk, &log.dir)?
             .iter()
             .filter_map(|n| SegmentId::parse(n))
@@ -133,8 +136,16 @@ pub(crate) fn recover(
     let mut replayed: Vec<Option<Replayed>> = Vec::new();
     let mut present: Vec<LogId> = Vec::new();
     for log in &logs {
-        let checkpoint = log.spec.and_then(&mut *checkpoint);
-        let found = replay(disk, &log.dir, &log.segments, checkpoint, reading)?;
+        let found = match &log.in_use {
+            Some(view) => Some(Replayed::new(view.state().clone())),
+            None => replay(
+                disk,
+                &log.dir,
+                &log.segments,
+                log.spec.and_then(&mut *checkpoint),
+                reading,
+            )?,
+        };
         // What is left in the old place after a log was copied to a new one is not a second log.
         let found = found.filter(|found| !present.contains(&found.state.log));
         present.extend(found.as_ref().map(|found| found.state.log));

@@ -167,11 +167,7 @@ impl Walk {
         let log = self.newest_record().map(|record| record.log);
         let checkpoint = self.checkpoint.take();
         let checkpoint = checkpoint.filter(|state| log.is_none_or(|log| log == state.log));
-        let mut replayed = Replayed {
-            state: snapshot.or(checkpoint).or(log.map(State::new))?,
-            last: None,
-            damage: Vec::new(),
-        };
+        let mut replayed = Replayed::new(snapshot.or(checkpoint).or(log.map(State::new))?);
         // A commit is begun only when the one before it is durable, so only the newest is in doubt.
         while let Some(commit) = self.commits.pop() {
             let is_last = self.commits.is_empty();
@@ -198,6 +194,14 @@ impl Walk {
 }
 
 impl Replayed {
+    pub fn new(state: State) -> Replayed {
+        Replayed {
+            state,
+            last: None,
+            damage: Vec::new(),
+        }
+    }
+
     /// Notes as damage any commits that are missing between the state and `next`.
     fn bridge(&mut self, next: &Commit) {
         let follows = match &next.record {

@@ -78,9 +78,8 @@ impl Image {
     }
 
     /// Fills the volume of `path` and keeps it full, or with `None`, gives the space back.
-    /// Tells whether one was full.
-    pub fn hog(&mut self, path: Option<&Path>) -> bool {
-        std::mem::replace(&mut self.hogged, path.map(volume)).is_some()
+    pub fn hog(&mut self, path: Option<&Path>) {
+        self.hogged = path.map(volume);
     }
 
     /// Changes one bit of a file.

@@ -1,0 +1,144 @@
+//! What a plan consists of, to tell which parts of a running agent a new plan leaves as they are.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::channel::Guarantee;
+use crate::plan::{Plan, SourcePlan};
+
+/// The settings of each component, by name.
+#[derive(Default)]
+pub struct Outline {
+    /// The channels that commit together.
+    groups: Vec<BTreeMap<String, String>>,
+    sources: BTreeMap<String, SourceOutline>,
+    /// Each with its channel.
+    sinks: BTreeMap<String, (String, String)>,
+}
+
+#[derive(PartialEq, Eq)]
+struct SourceOutline {
+    signature: String,
+    owner: String,
+    channels: Vec<String>,
+    keepers: Vec<String>,
+    has_position: bool,
+}
+
+/// The names of the components that go on running.
+#[derive(Default, Debug, PartialEq, Eq)]
+pub struct Kept {
+    /// Only whole groups are kept.
+    pub channels: BTreeSet<String>,
+    /// All their channels are kept.
+    pub sources: BTreeSet<String>,
+    /// Their channel is kept, and so is all of their sink group.
+    pub sinks: BTreeSet<String>,
+}
+
+impl Outline {
+    pub fn of(plan: &Plan) -> Outline {
+        let name = |index: usize| plan.channels[index].name.clone();
+        let channel = |index: usize| (name(index), plan.channels[index].signature.clone());
+        let source = |source: &SourcePlan| SourceOutline {
+            signature: source.signature.clone(),
+            owner: source.owner(),
+            channels: source.channels.iter().copied().map(name).collect(),
+            keepers: source
+                .keepers()
+                .into_iter()
+                .map(|at| name(source.channels[at]))
+                .collect(),
+            has_position: source.source.guarantee() == Guarantee::ExactlyOnce,
+        };
+        let sinks = plan.sinks.iter().enumerate().map(|(index, sink)| {
+            let signature = plan
+                .sink_group_of(index)
+                .map_or(&sink.signature, |group| &group.signature);
+            (
+                sink.who.name.clone(),
+                (signature.clone(), name(sink.channel)),
+            )
+        });
+        Outline {
+            groups: plan
+                .groups()
+                .into_iter()
+                .map(|group| group.into_iter().map(channel).collect())
+                .collect(),
+            sources: plan
+                .sources
+                .iter()
+                .map(|plan| (plan.name.clone(), source(plan)))
+                .collect(),
+            sinks: sinks.collect(),
+        }
+    }
+
+    /// What stays of this in `new`. `has_values` tells whether any log holds state of an owner.
+    pub fn kept_in(&self, new: &Outline, plan: &Plan, has_values: impl Fn(&str) -> bool) -> Kept {
+        // A source's state changes logs only while they are closed, and none of its puts is under way.
+        let stays = |old: &SourceOutline, new: &SourceOutline| {
+            old.owner == new.owner && old.keepers == new.keepers
+        };
+        let leaves = |(name, old): &(&String, &SourceOutline)| {
+            new.sources
+                .get(*name)
+                .map_or(old.has_position, |new| !stays(old, new))
+        };
+        let arrives = |(name, new): &(&String, &SourceOutline)| {
+            self.sources
+                .get(*name)
+                .map_or_else(|| has_values(&new.owner), |old| !stays(old, new))
+        };
+        let moving = self
+            .sources
+            .iter()
+            .filter(leaves)
+            .chain(new.sources.iter().filter(arrives));
+        let unsettled: BTreeSet<_> = moving.flat_map(|(_, source)| &source.keepers).collect();
+        let is_kept = |group: &&BTreeMap<_, _>| {
+            self.groups.contains(group) && !group.keys().any(|name| unsettled.contains(name))
+        };
+        let channels: BTreeSet<_> = new
+            .groups
+            .iter()
+            .filter(is_kept)
+            .flat_map(BTreeMap::keys)
+            .cloned()
+            .collect();
+
+        let sources = new.sources.iter().filter(|&(name, source)| {
+            self.sources.get(name) == Some(source)
+                && source.channels.iter().all(|name| channels.contains(name))
+        });
+        let is_same = |&index: &usize| {
+            let name = &plan.sinks[index].who.name;
+            self.sinks.get(name) == new.sinks.get(name) && channels.contains(&new.sinks[name].1)
+        };
+        let with_its_group = |index: &usize| {
+            plan.sink_group_of(*index)
+                .map_or(is_same(index), |group| group.members.iter().all(is_same))
+        };
+        let sinks = (0..plan.sinks.len()).filter(with_its_group);
+        Kept {
+            sources: sources.map(|(name, _)| name.clone()).collect(),
+            sinks: sinks
+                .map(|index| plan.sinks[index].who.name.clone())
+                .collect(),
+            channels,
+        }
+    }
+
+    /// Forgets all that is not `kept`.
+    pub fn retain(&mut self, kept: &Kept) {
+        self.groups
+            .retain(|group| group.keys().all(|name| kept.channels.contains(name)));
+        self.sources.retain(|name, _| kept.sources.contains(name));
+        self.sinks.retain(|name, _| kept.sinks.contains(name));
+    }
+
+    /// Whether `kept` has all of this outline's channels.
+    pub fn is_covered_by(&self, kept: &Kept) -> bool {
+        self.groups.iter().map(BTreeMap::len).sum::<usize>() == kept.channels.len()
+    }
+}

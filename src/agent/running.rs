@@ -1,0 +1,253 @@
+//! The threads of an agent: starts those that a plan needs, and stops those that it does not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout_at};
+use wal::Store;
+use wal::disk::{Disk, OsDisk};
+
+use super::checkpoints::{self, Checkpoint};
+use super::opening::Opening;
+use super::outline::{Kept, Outline};
+use super::task::{Alarm, Task};
+use super::{Home, Wiring};
+use crate::channel::{Channel, Failure, Signal};
+use crate::plan::Plan;
+
+/// How long sources get to stop, and then sinks. Being cut short is as safe as being killed.
+const SOURCES_DEADLINE: Duration = Duration::from_secs(2);
+const SINKS_DEADLINE: Duration = Duration::from_secs(3);
+
+pub struct Running {
+    home: Home,
+    draining: bool,
+    alarm: Alarm,
+    disk: Arc<dyn Disk>,
+    store: Arc<Mutex<Option<Store>>>,
+    outline: Outline,
+    pub channels: Vec<Channel>,
+    sources: Vec<Part>,
+    sinks: Vec<Part>,
+    /// Each is named for one of its channels.
+    writers: Vec<Part>,
+    checkpointer: Vec<Part>,
+}
+
+/// A component's thread.
+struct Part {
+    name: String,
+    task: Task,
+    stop: Box<dyn Fn()>,
+}
+
+impl Running {
+    /// An agent with nothing in it.
+    pub fn new(home: Home, draining: bool, alarm: Alarm) -> Running {
+        Running {
+            home,
+            draining,
+            alarm,
+            disk: Arc::new(OsDisk),
+            store: Arc::default(),
+            outline: Outline::default(),
+            channels: Vec::new(),
+            sources: Vec::new(),
+            sinks: Vec::new(),
+            writers: Vec::new(),
+            checkpointer: Vec::new(),
+        }
+    }
+
+    /// Makes the agent run `plan`, and tells what went on running. After a failure only that runs.
+    pub async fn apply(&mut self, plan: Plan) -> Result<Kept, Failure> {
+        let outline = Outline::of(&plan);
+        let values = self
+            .store
+            .lock()
+            .as_ref()
+            .map(Store::newest_values)
+            .unwrap_or_default();
+        let kept = self
+            .outline
+            .kept_in(&outline, &plan, |owner| values.contains_key(owner));
+        let same_logs = self.outline.is_covered_by(&kept) && outline.is_covered_by(&kept);
+        self.stop_all_but(&kept, same_logs, false).await;
+        if !same_logs {
+            self.open_store(&plan).await?;
+        }
+        // What the sinks that have stopped left in the books, their successors must see.
+        for channel in &self.channels {
+            channel.commit(Vec::new()).await?;
+        }
+        self.start(plan, &kept);
+        self.outline = outline;
+        Ok(kept)
+    }
+
+    /// Returns once the sources have ended and all that they put is delivered.
+    pub async fn drained(&self) {
+        for source in &self.sources {
+            source.task.ended().await;
+        }
+        self.channels.iter().for_each(Channel::drain);
+        for sink in &self.sinks {
+            sink.task.ended().await;
+        }
+    }
+
+    /// Stops everything. What is not delivered stays in its channel.
+    pub async fn stop(&mut self) {
+        let channels = self.channels.clone();
+        self.stop_all_but(&Kept::default(), false, true).await;
+        let pending: u64 = channels
+            .iter()
+            .map(|channel| channel.view().state().pending.count())
+            .sum();
+        tracing::info!("stopped, with {pending} events pending");
+    }
+
+    /// Stops sources, then sinks, then logs. Only if we are `exiting` may one that hangs be left
+    /// behind: otherwise it and its successor could both deliver a claim.
+    async fn stop_all_but(&mut self, kept: &Kept, same_logs: bool, exiting: bool) {
+        let deadline = |patience| Some((Instant::now() + patience, exiting));
+        self.outline.retain(kept);
+        stop(
+            &mut self.sources,
+            |name| kept.sources.contains(name),
+            deadline(SOURCES_DEADLINE),
+        )
+        .await;
+        stop(
+            &mut self.sinks,
+            |name| kept.sinks.contains(name),
+            deadline(SINKS_DEADLINE),
+        )
+        .await;
+        stop(&mut self.writers, |name| kept.channels.contains(name), None).await;
+        self.channels
+            .retain(|channel| kept.channels.contains(channel.name()));
+        stop(&mut self.checkpointer, |_| same_logs, None).await;
+    }
+
+    async fn open_store(&self, plan: &Plan) -> Result<(), Failure> {
+        let checkpoint_dir = |channel| self.home.checkpoint_dir(&plan.agent, channel);
+        let opening = Opening {
+            disk: self.disk.clone(),
+            home: self.home.clone(),
+            logs: self.home.logs(plan),
+            in_use: self
+                .channels
+                .iter()
+                .map(|channel| channel.view().clone())
+                .collect(),
+            checkpoints: plan.channels.iter().map(checkpoint_dir).collect(),
+            patient: !self.draining && self.store.lock().is_none(),
+        };
+        let store = self.store.clone();
+        tokio::task::spawn_blocking(move || opening.open(&mut store.lock())).await?
+    }
+
+    fn start(&mut self, plan: Plan, kept: &Kept) {
+        let store = self.store.clone();
+        let mut store = store.lock();
+        let store = store
+            .as_mut()
+            .expect("a plan has a channel, so the store was opened");
+        let checkpoints = plan.channels.iter().map(|channel| {
+            (
+                self.home.checkpoint_dir(&plan.agent, channel),
+                channel.settings.clone(),
+            )
+        });
+        let checkpoints: Vec<_> = checkpoints.collect();
+        let wiring = Wiring::beside(kept, &self.channels, plan, store, &self.disk, self.draining);
+        self.channels = wiring.channels;
+
+        for (mut source, intake) in wiring.sources {
+            let (name, signal) = (intake.name().to_owned(), intake.signal().clone());
+            let part = self.spawn(
+                "source",
+                name,
+                move || intake.drive(&mut *source),
+                move || signal.stop(),
+            );
+            self.sources.push(part);
+        }
+        for committer in wiring.committers {
+            let (name, handle) = (committer.name().to_owned(), committer.clone());
+            let part = self.spawn("log", name, move || committer.run(), move || handle.stop());
+            self.writers.push(part);
+        }
+        for (name, delivery) in wiring.deliveries {
+            let stopper = delivery.stopper();
+            let part = self.spawn("sink", name, move || delivery.run(), stopper);
+            self.sinks.push(part);
+        }
+        if self.checkpointer.is_empty() {
+            let checkpoint = |(channel, (dir, settings)): (&Channel, _)| {
+                Checkpoint::new(channel.view().clone(), dir, &settings)
+            };
+            let checkpoints = self
+                .channels
+                .iter()
+                .zip(checkpoints)
+                .map(checkpoint)
+                .collect();
+            let signal = Signal::default();
+            let handle = signal.clone();
+            let part = self.spawn(
+                "checkpoints",
+                String::new(),
+                move || checkpoints::keep(checkpoints, &signal),
+                move || handle.stop(),
+            );
+            self.checkpointer.push(part);
+        }
+    }
+
+    fn spawn(
+        &self,
+        kind: &str,
+        name: String,
+        work: impl FnOnce() + Send + 'static,
+        stop: impl Fn() + 'static,
+    ) -> Part {
+        Part {
+            task: Task::spawn(format!("{kind} {name}"), &self.alarm, work),
+            name,
+            stop: Box::new(stop),
+        }
+    }
+}
+
+/// Stops the parts that are not kept, and waits for them. At the deadline it names those that
+/// hang, and gives them up if the deadline says so. It can be cancelled and called again.
+async fn stop(
+    parts: &mut Vec<Part>,
+    is_kept: impl Fn(&str) -> bool,
+    deadline: Option<(Instant, bool)>,
+) {
+    let leaving = || parts.iter().filter(|part| !is_kept(&part.name));
+    leaving().for_each(|part| (part.stop)());
+    for Part { task, .. } in leaving() {
+        if let Some((deadline, give_up)) = deadline
+            && timeout_at(deadline, task.ended()).await.is_err()
+        {
+            if give_up {
+                tracing::warn!(
+                    "{:?} does not stop; the next start takes up what it was doing",
+                    task.name
+                );
+                continue;
+            }
+            tracing::warn!(
+                "{:?} does not stop yet, and the reload waits for it",
+                task.name
+            );
+        }
+        task.ended().await;
+    }
+    parts.retain(|part| is_kept(&part.name));
+}
