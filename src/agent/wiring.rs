@@ -62,7 +62,7 @@ impl Wiring {
             let alike = orphans
                 .iter()
                 .filter(|(owner, _)| owner.starts_with(&plan.owner_prefix()));
-            let orphaned = alike.map(|(_, owned)| owned.values.clone()).collect();
+            let orphaned = alike.cloned().collect();
             let interceptors = plan
                 .interceptors
                 .into_iter()

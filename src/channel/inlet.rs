@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
-use wal::{FRAME_BYTES, Update};
+use wal::{FRAME_BYTES, Owned, Update};
 
 use super::receipt::promise;
 use super::request::{Outgoing, PutRequest, Share, payload};
@@ -93,8 +93,13 @@ impl Inlet {
     }
 
     /// The source's state, as far as it is durable.
-    pub fn saved(&self) -> BTreeMap<String, Vec<u8>> {
-        self.keeper().values(&self.owner)
+    pub fn saved(&self) -> Owned {
+        self.keeper().owned(&self.owner)
+    }
+
+    /// Whose state that is.
+    pub fn owner(&self) -> &str {
+        &self.owner
     }
 
     /// The most events that one put should hold, so that no channel is taken past its capacity

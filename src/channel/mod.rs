@@ -19,12 +19,12 @@ pub mod status;
 mod types;
 mod writer;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use wal::disk::Disk;
-use wal::{Change, Claim, ClaimId, Damage, LogView, Ranges};
+use wal::{Change, Claim, ClaimId, Damage, LogView, Owned, Ranges};
 
 pub use committer::Committer;
 pub use delivery::{Delivery, SinkName};
@@ -147,12 +147,12 @@ impl Channel {
         receipt
     }
 
-    fn values(&self, owner: &str) -> BTreeMap<String, Vec<u8>> {
-        let state = self.view().state();
-        state
+    fn owned(&self, owner: &str) -> Owned {
+        self.view()
+            .state()
             .owners
             .get(owner)
-            .map(|owned| owned.values.clone())
+            .cloned()
             .unwrap_or_default()
     }
 

@@ -137,7 +137,7 @@ impl Stage<'_> {
 
     /// What this sink has stored.
     pub fn notes(&self) -> BTreeMap<String, Vec<u8>> {
-        self.channel.values(self.owner)
+        self.channel.owned(self.owner).values
     }
 
     /// The local disk and the clocks.

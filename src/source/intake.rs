@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use wal::Owned;
 
+use super::lineage::{ANCESTORS, inheritance};
 use super::{Receipt, Saved, Signal, Source, Stopped};
 use crate::channel::status::{Reporter, source_subject};
 use crate::channel::{Inlet, Routed, Target};
@@ -35,7 +37,7 @@ pub struct Intake {
     inlet: Inlet,
     interceptors: Vec<Box<dyn Interceptor>>,
     selector: Box<dyn Selector>,
-    orphaned: Vec<Saved>,
+    orphaned: Vec<(String, Owned)>,
     draining: bool,
     problems: Mutex<BTreeMap<String, Reporter>>,
     /// For the news of dropped events, and of rejected ones.
@@ -62,8 +64,9 @@ impl Intake {
         }
     }
 
-    /// Sets what [`orphaned`](Self::orphaned) and [`draining`](Self::draining) answer.
-    pub fn with(self, orphaned: Vec<Saved>, draining: bool) -> Intake {
+    /// Sets the states of sources of this type that are no longer configured, oldest first, and
+    /// what [`draining`](Self::draining) answers.
+    pub fn with(self, orphaned: Vec<(String, Owned)>, draining: bool) -> Intake {
         Intake {
             orphaned,
             draining,
@@ -109,13 +112,26 @@ impl Intake {
 
     /// What the source has stored, as far as it is durable.
     pub fn saved(&self) -> Saved {
-        self.inlet.saved()
+        let mut saved = self.inlet.saved().values;
+        saved.remove(ANCESTORS);
+        saved
     }
 
-    /// What was stored by sources of this type that are no longer configured, oldest first. This
-    /// source may be one of them under a new name.
-    pub fn orphaned(&self) -> &[Saved] {
-        &self.orphaned
+    /// As [`saved`](Self::saved), for a source that may have had another name. `is_former` tells
+    /// whether the state of a source of its type that is no longer configured is its own.
+    pub fn resume(&self, is_former: impl Fn(&Saved) -> bool) -> Result<Saved, Stopped> {
+        let own = self.inlet.saved();
+        if let Some(inherited) = inheritance(self.inlet.owner(), &own, &self.orphaned, is_former) {
+            let dropped = own.values.into_keys().map(|key| (key, None));
+            let taken = inherited.into_iter().map(|(key, value)| (key, Some(value)));
+            let positions = dropped.chain(taken).collect();
+            self.put(Put {
+                batches: Vec::new(),
+                positions,
+            })?
+            .wait()?;
+        }
+        Ok(self.saved())
     }
 
     /// Whether the agent is to ship what is there now, and exit.

@@ -3,6 +3,7 @@
 mod fingerprint;
 mod input;
 mod intake;
+mod lineage;
 pub mod lines;
 mod seq;
 pub mod tail;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::record::group_key;
 use super::{Engine, Imported, Options};
 use crate::source::watch::Watcher;
-use crate::source::{Intake, Put, Receipt, Saved, SourceError};
+use crate::source::{Intake, Receipt, SourceError};
 
 /// Scans are spaced by at least this many times what one takes, which bounds their share of a CPU.
 const SCAN_SPACING: u32 = 300;
@@ -68,20 +68,8 @@ fn start(
     intake: &Intake,
     bystander: &mut impl Bystander,
 ) -> Result<Engine, SourceError> {
-    let mut saved = intake.saved();
-    if saved.is_empty()
-        && let Some(former) = former_self(options, intake.orphaned())
-    {
-        saved = former.clone();
-        let positions = former
-            .clone()
-            .into_iter()
-            .map(|(key, value)| (key, Some(value)));
-        intake.put(Put {
-            batches: Vec::new(),
-            positions: positions.collect(),
-        })?;
-    }
+    let keys = || options.groups.iter().map(|it| group_key(it.pattern.text()));
+    let saved = intake.resume(|former| keys().any(|key| former.contains_key(&key)))?;
     let signal = intake.signal().clone();
     let watcher = match intake.draining() {
         true => Watcher::blind(),
@@ -95,13 +83,6 @@ fn start(
         engine.drain();
     }
     Ok(engine)
-}
-
-/// The state of the source that this one was before it was renamed.
-fn former_self<'a>(options: &Options, orphaned: &'a [Saved]) -> Option<&'a Saved> {
-    let keys = || options.groups.iter().map(|it| group_key(it.pattern.text()));
-    let shares_a_group = |saved: &&Saved| keys().any(|key| saved.contains_key(&key));
-    orphaned.iter().rev().find(shares_a_group)
 }
 
 /// Scans, and gives the time of the next scan. A drain needs only the first.

@@ -1,0 +1,70 @@
+//! Lets a source that was renamed carry on where it was, also if it gets an old name back.
+
+use std::collections::BTreeMap;
+
+use wal::{Epoch, Owned, codec};
+
+use super::Saved;
+
+/// The key under which a state lists those that it carries on: each owner, as of which epoch.
+pub const ANCESTORS: &str = "ancestors";
+
+type Ancestors = BTreeMap<String, Epoch>;
+
+/// The state that `owner`, whose own is `own`, should take over from one of `orphans`, oldest first.
+///
+/// With none of its own it takes the newest that `is_former` recognises. Otherwise it takes only one
+/// that carries on its own as that is now: a source that ran beside it has other positions.
+pub fn inheritance(
+    owner: &str,
+    own: &Owned,
+    orphans: &[(String, Owned)],
+    is_former: impl Fn(&Saved) -> bool,
+) -> Option<Saved> {
+    let is_heritage = |orphan: &Owned| match own.values.is_empty() {
+        true => is_former(&orphan.values),
+        false => ancestors(orphan).get(owner) == Some(&own.epoch),
+    };
+    let (name, orphan) = orphans
+        .iter()
+        .rev()
+        .find(|(_, orphan)| is_heritage(orphan))?;
+    let mut ancestors = ancestors(orphan);
+    ancestors.insert(name.clone(), orphan.epoch);
+    let mut values = orphan.values.clone();
+    values.insert(ANCESTORS.into(), codec::encode(&ancestors));
+    Some(values)
+}
+
+fn ancestors(owned: &Owned) -> Ancestors {
+    let stored = owned.values.get(ANCESTORS);
+    stored
+        .and_then(|bytes| codec::decode(bytes))
+        .unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(epoch: u64, mut values: Saved) -> Owned {
+        values.insert("position".into(), vec![epoch as u8]);
+        Owned {
+            epoch: Epoch(epoch),
+            values,
+        }
+    }
+
+    #[test]
+    fn a_source_takes_over_from_its_heirs_but_not_from_one_that_ran_beside_it() {
+        let take = |owner, own: &Owned, from: &str, orphan: &Owned| {
+            inheritance(owner, own, &[(from.into(), orphan.clone())], |_| true)
+        };
+        let a = at(1, Saved::new());
+        let b = at(2, take("b", &Owned::default(), "a", &a).unwrap());
+        let c = at(3, take("c", &Owned::default(), "b", &b).unwrap());
+        assert_eq!(take("a", &a, "c", &c).unwrap()["position"], [3]);
+        assert_eq!(take("a", &at(2, Saved::new()), "c", &c), None);
+        assert_eq!(take("a", &a, "other", &at(9, Saved::new())), None);
+    }
+}
