@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use wal::disk::Disk;
-use wal::{Change, Durable, Entry, FRAME_BYTES, Full, Group, Ranges, Refusal, Round};
+use wal::{Change, Damage, Durable, Entry, FRAME_BYTES, Full, Group, Ranges, Refusal, Round};
 
 use super::events::{Fetcher, Framed};
 use super::queue::Queue;
@@ -194,7 +194,7 @@ impl Writer {
             let lane = &mut self.lanes[book.log];
             // What was settled may have freed a segment.
             lane.refused = None;
-            withdraw_lost(&lane.queue, &book.changes);
+            withdraw_written_off(&lane.queue, &book.changes);
             let pending = lane.queue.view.state().pending.among(&book.release);
             lane.queue.announce(|inner| {
                 inner.ready.extend(pending.iter());
@@ -259,7 +259,7 @@ impl Writer {
             };
             let round = Round::from([(log, entry)]);
             match self.group.commit(&round) {
-                Ok(_) => withdraw_lost(&lane.queue, &round[&log].changes),
+                Ok(_) => withdraw_written_off(&lane.queue, &round[&log].changes),
                 Err(Refusal {
                     error: wal::Error::Full { .. },
                     ..
@@ -317,13 +317,14 @@ fn moves(queue: &Queue, mut live: Ranges) -> Option<Entry> {
     (entry.moves.len() + entry.changes.len() > 0).then_some(entry)
 }
 
-/// Keeps sinks from looking for events that `changes` have written off.
-fn withdraw_lost(queue: &Queue, changes: &[Change]) {
+/// Keeps sinks from taking events that `changes` have written off.
+fn withdraw_written_off(queue: &Queue, changes: &[Change]) {
     for change in changes {
-        if let Change::Damaged(damage) = change {
-            let mut lost = damage.lost.clone();
-            lost.subtract(&queue.view.state().pending.among(&damage.lost));
-            queue.announce(|inner| inner.withdraw(&lost));
+        if let Change::Damaged(Damage { lost: events, .. }) | Change::Reject { events, .. } = change
+        {
+            let mut gone = events.clone();
+            gone.subtract(&queue.view.state().pending.among(events));
+            queue.announce(|inner| inner.withdraw(&gone));
         }
     }
 }

@@ -8,7 +8,7 @@ use super::target::{Configuration, Loaded};
 use super::{Verdict, report};
 use crate::channel::Guarantee;
 use crate::config::{Finding, Severity};
-use crate::plan::{Plan, Registry, SinkPlan, SourcePlan};
+use crate::plan::{Plan, Registry, SinkGroupPlan, SinkPlan, SourcePlan};
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -38,6 +38,7 @@ struct Flow {
     interceptors: Vec<&'static str>,
     channel: Stop,
     sink: Option<Stop>,
+    sink_group: Option<Stop>,
     exactly_once: bool,
     /// Where it falls short of that.
     shortfalls: Vec<String>,
@@ -99,6 +100,8 @@ fn flow(plan: &Plan, source: Option<&SourcePlan>, channel: usize, sink: Option<&
         (true, _) => Guarantee::Weaker("is optional, and skips events while it is full"),
         _ => Guarantee::ExactlyOnce,
     };
+    let is_sink = |&member: &usize| sink.is_some_and(|sink| plan.sinks[member].who == sink.who);
+    let has_sink = |group: &&SinkGroupPlan| group.members.iter().any(is_sink);
     let ends = [
         source.map(|source| (&source.name, source.source.guarantee())),
         Some((&channel.name, of_channel)),
@@ -118,6 +121,11 @@ fn flow(plan: &Plan, source: Option<&SourcePlan>, channel: usize, sink: Option<&
             .collect(),
         channel: stop(&channel.name, channel.kind),
         sink: sink.map(|sink| stop(&sink.who.name, &sink.who.kind)),
+        sink_group: plan
+            .sink_groups
+            .iter()
+            .find(has_sink)
+            .map(|group| stop(&group.name, group.kind)),
         exactly_once: shortfalls.is_empty(),
         shortfalls,
     }
@@ -151,7 +159,16 @@ impl fmt::Display for Flow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let show = |stop: &Stop| format!("{} ({})", stop.name, stop.kind);
         let interceptors = self.interceptors.iter().map(|kind| format!("[{kind}]"));
-        let later = [&self.channel].into_iter().chain(&self.sink).map(show);
+        let group = self
+            .sink_group
+            .iter()
+            .map(|group| format!(", {} group {}", group.kind, group.name));
+        let group: String = group.collect();
+        let sink = self
+            .sink
+            .iter()
+            .map(|sink| format!("{} ({}{group})", sink.name, sink.kind));
+        let later = [show(&self.channel)].into_iter().chain(sink);
         let way: Vec<_> = self
             .source
             .iter()

@@ -185,9 +185,9 @@ fn decay(image: &mut Image, known: &mut Known, rng: &mut Rng) {
             )
         }
         None => {
-// Without the manifest, nothing can tell that a log is absent.
-known.opened = false;
-let manifest = Path::new(STORE).join("manifest");
+            // Without the manifest, nothing can tell that a log is absent.
+            known.opened = false;
+            let manifest = Path::new(STORE).join("manifest");
             let len = image.read(&manifest).unwrap().len() as u64;
             (manifest, 0..len)
         }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use wal::Context;
-use wal::disk::{Access, Disk, File, Open, create_dirs};
+use wal::disk::{Access, Disk, File, Open, Space, create_dirs};
 
 use super::serializer::{Format, Serializer};
 use super::{Appetite, Events, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
@@ -65,6 +65,9 @@ pub const FILE_ROLL: Component<Box<dyn Sink>> = Component {
     ],
     build,
 };
+
+/// Free space under which a claim may well not fit.
+const LOW_SPACE_BYTES: u64 = 64 << 20;
 
 struct FileRoll {
     directory: PathBuf,
@@ -147,6 +150,13 @@ impl Sink for FileRoll {
             content: Content::of(&parts),
             serializer: self.serializer,
         };
+        let short = |space: Space| space.free_bytes < LOW_SPACE_BYTES;
+        if disk.space(&self.directory).is_ok_and(short) {
+            // Failing before the claim leaves the events free to go to another sink. With room to
+            // spare we wait, as space that is taken for a claim which a kill prevents stays taken.
+            let reserved = output.file.reserve(extent.offset, extent.content.len);
+            reserved.doing("write", &output.path)?;
+        }
         output.claimed += extent.content.len;
         stage.claim(events.numbers().clone(), extent.token());
         self.staged.push_back((extent, parts));

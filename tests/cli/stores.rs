@@ -1,0 +1,99 @@
+//! Where a store goes, and how it is found again.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use harness::{Scratch, files_under};
+
+use crate::{SEQ, delivered, run};
+
+const ONCE: &str = "0\n1\n2\n3\n4\n";
+
+#[test]
+fn each_configuration_file_has_its_own_private_store_which_follows_it_when_it_moves() {
+    let dir = Scratch::new();
+    let drain = |file: &str| {
+        assert_eq!(run(&dir, &format!("agent --drain -f {file}")).code, 0);
+        delivered(&dir.join("out"))
+    };
+    fs::write(dir.join("a.conf"), SEQ).unwrap();
+    assert_eq!(drain("a.conf"), ONCE);
+    fs::rename(dir.join("a.conf"), dir.join("b.conf")).unwrap();
+    assert_eq!(drain("b.conf"), ONCE);
+    fs::write(dir.join("b.conf"), format!("{SEQ}# edited\n")).unwrap();
+    assert_eq!(drain("b.conf"), ONCE);
+    assert!(
+        run(&dir, "inspect -f b.conf")
+            .out
+            .contains("accepted 5 = delivered 5")
+    );
+
+    fs::write(dir.join("a.conf"), SEQ).unwrap();
+    assert_eq!(drain("a.conf"), ONCE.repeat(2));
+    for store in fs::read_dir(dir.join(".local/state/flume-wal")).unwrap() {
+        assert_eq!(
+            store.unwrap().metadata().unwrap().permissions().mode() & 0o077,
+            0
+        );
+    }
+}
+
+#[test]
+fn a_log_in_data_dirs_can_move_and_is_waited_for_until_it_is_declared_gone() {
+    let dir = Scratch::new();
+    let configure = |dirs: &str| {
+        fs::write(
+            dir.join("a.conf"),
+            format!("{SEQ}a1.channels.c1.dataDirs = {dirs}\n"),
+        )
+        .unwrap()
+    };
+    let drain = || run(&dir, "agent --drain -f a.conf --data-dir store");
+    fs::create_dir(dir.join("d1")).unwrap();
+    fs::write(dir.join("d1/log-1"), "Flume's").unwrap();
+    configure("d1, d2");
+    assert_eq!(drain().code, 0);
+    assert_eq!(fs::read_dir(dir.join("d1")).unwrap().count(), 2);
+
+    fs::rename(dir.join("d1"), dir.join("d3")).unwrap();
+    let said = drain();
+    assert!(said.code == 1 && said.err.contains("is absent"), "{said:?}");
+    assert_eq!(run(&dir, "inspect store").code, 1);
+    configure("d2, d3");
+    assert_eq!(drain().code, 0);
+    assert_eq!(delivered(&dir.join("out")), ONCE);
+    assert_eq!(
+        run(&dir, "repair store --forget=c1").code,
+        1,
+        "a log that is there is never forgotten"
+    );
+
+    fs::remove_dir_all(dir.join("d3")).unwrap();
+    let said = drain();
+    let remedy = said
+        .err
+        .rsplit("`flume-wal ")
+        .next()
+        .unwrap()
+        .split('`')
+        .next()
+        .unwrap();
+    assert_eq!(run(&dir, remedy).code, 0, "{remedy}");
+    assert_eq!(drain().code, 0);
+    assert_eq!(delivered(&dir.join("out")), ONCE.repeat(2));
+}
+
+#[test]
+fn a_new_channel_takes_about_a_megabyte() {
+    let dir = Scratch::new();
+    fs::write(dir.join("a.conf"), SEQ).unwrap();
+    assert_eq!(
+        run(&dir, "agent --drain -f a.conf --data-dir store").code,
+        0
+    );
+    let bytes: u64 = files_under(&dir.join("store"))
+        .iter()
+        .map(|file| file.metadata().unwrap().len())
+        .sum();
+    assert!((1 << 20..3 << 19).contains(&bytes), "{bytes}");
+}
