@@ -74,13 +74,16 @@ impl Extent {
 }
 
 /// Finishes a claim of which any part may be in the file. It never creates or shortens a file.
-pub fn finish_again(claim: &mut OpenClaim) -> Result<Outcome, Failure> {
+/// `directory` is where the sink writes now.
+pub fn finish_again(claim: &mut OpenClaim, directory: &Path) -> Result<Outcome, Failure> {
     let Some(Token::V1(extent)) = codec::decode(claim.token()) else {
         return Ok(Outcome::Unknown);
     };
     let path = extent.path();
     let file = match claim.disk().open(path, Open::Write) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Outcome::Unknown),
+        // While the sink's own directory is unusable, the file may yet come back with it.
+        Err(error) if error.kind() == ErrorKind::NotADirectory && !path.starts_with(directory) => {
             return Ok(Outcome::Unknown);
         }
         opened => opened.doing("open", path)?,

@@ -165,7 +165,7 @@ impl Sink for FileRoll {
 
     fn finish(&mut self, claim: &mut OpenClaim) -> Result<Outcome, Failure> {
         let Some((extent, parts)) = self.staged.pop_front() else {
-            return extent::finish_again(claim);
+            return extent::finish_again(claim, &self.directory);
         };
         self.current
             .take_if(|output| !output.is_untouched(&**claim.disk()));
