@@ -86,7 +86,12 @@ impl Scanner {
 
     /// The payload of `frame`, or `None` if it is damaged.
     pub fn payload(&mut self, frame: &Frame) -> Result<Option<Bytes>, Error> {
-        self.checked(frame, <dyn File>::read)
+        let payload = self.checked(frame, <dyn File>::read)?;
+        // A slice would keep its whole window alive, which for one line is mostly padding.
+        Ok(payload.map(|bytes| match bytes.len() <= WINDOW_BYTES {
+            true => Bytes::copy_from_slice(&bytes),
+            false => bytes,
+        }))
     }
 
     /// Whether the payload of `frame` is intact.
