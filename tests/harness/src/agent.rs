@@ -12,7 +12,7 @@ use std::time::Duration;
 use crate::{Books, Channel, Exit, PATIENCE, Process, Report, Signal, holds_within, wait_until};
 
 /// The agent promises to stop this soon after SIGTERM.
-const STOP_DEADLINE: Duration = Duration::from_secs(10);
+pub const STOP_DEADLINE: Duration = Duration::from_secs(10);
 const LOG_LINES_SHOWN: usize = 40;
 
 /// One agent, named `a1`, through any number of starts. It is killed when this is dropped, and

@@ -35,7 +35,7 @@ mod tailed_file;
 mod tally;
 mod wait;
 
-pub use agent::{Agent, Finished};
+pub use agent::{Agent, Finished, STOP_DEADLINE};
 pub use config::Config;
 pub use ends::{Feed, Readback, while_feeding};
 pub use flow::{Flow, Setup};

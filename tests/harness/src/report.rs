@@ -11,6 +11,7 @@ pub struct Report {
 pub struct Channel {
     pub name: String,
     pub pending_events: u64,
+    /// Some of the pending events.
     pub staged_events: u64,
     pub dead_letters: u64,
     pub status: String,
@@ -41,7 +42,7 @@ impl Channel {
     /// Panics unless every accepted event is accounted for.
     #[track_caller]
     pub fn assert_balanced(&self) {
-        let held = self.pending_events + self.staged_events + self.dead_letters;
+        let held = self.pending_events + self.dead_letters;
         let gone = self.books.delivered_events + self.books.lost_events;
         assert_eq!(self.books.accepted_events, held + gone, "{self:?}");
     }
