@@ -1,0 +1,77 @@
+//! Runs this agent, other log shippers and the disk's floor side by side, from file to file.
+//!
+//! `cargo bench --bench end_to_end -- --help` lists the options.
+
+mod access_log;
+mod backlog;
+mod peers;
+mod quiet;
+mod shipper;
+mod table;
+mod throughput;
+
+use std::io;
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+use tempfile::TempDir;
+
+use crate::peers::Peers;
+use crate::shipper::Shipper;
+
+/// Ships access-log lines from a file through a queue on disk to a file, and checks the output.
+#[derive(Parser)]
+#[command(bin_name = "cargo bench --bench end_to_end --")]
+struct Options {
+    /// What to measure.
+    #[arg(long, value_delimiter = ',', default_value = "throughput,quiet")]
+    jobs: Vec<Job>,
+    /// Lines of about 190 bytes in the throughput job.
+    #[arg(long, default_value_t = 2_000_000, value_parser = clap::value_parser!(u64).range(1..))]
+    lines: u64,
+    /// Rounds of the throughput job. The table shows medians.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
+    runs: u64,
+    /// Size of the backlog job. It needs twice this much free space.
+    #[arg(long, default_value_t = 20.0)]
+    backlog_gb: f64,
+    /// A directory on the disk to measure.
+    #[arg(long, default_value = env!("CARGO_TARGET_TMPDIR"))]
+    dir: PathBuf,
+    #[command(flatten)]
+    peers: Peers,
+    /// Set by `cargo bench`, and not by `cargo test --all-targets`.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Job {
+    /// Time, CPU and memory to ship a file, start-up included.
+    Throughput,
+    /// Idle memory and CPU, and the time from appending a line to seeing it in the output.
+    Quiet,
+    /// This agent's restart and drain after a kill with a large backlog.
+    Backlog,
+}
+
+fn main() -> io::Result<()> {
+    let options = Options::parse();
+    if !options.bench {
+        eprintln!("an unoptimised build is not worth timing: run this with `cargo bench`");
+        return Ok(());
+    }
+    std::fs::create_dir_all(&options.dir)?;
+    let dir = TempDir::with_prefix_in("end-to-end-", options.dir.canonicalize()?)?;
+    let mut shippers = vec![Shipper::ours()];
+    shippers.extend(options.peers.available());
+    for job in options.jobs {
+        let table = match job {
+            Job::Throughput => throughput::run(dir.path(), &shippers, options.lines, options.runs),
+            Job::Quiet => quiet::run(dir.path(), &shippers),
+            Job::Backlog => backlog::run(dir.path(), options.backlog_gb),
+        }?;
+        println!("\n{table}");
+    }
+    Ok(())
+}

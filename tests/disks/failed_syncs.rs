@@ -1,0 +1,134 @@
+//! A sync that fails is not believed, and neither is the next one that succeeds.
+
+use std::fs::{self, File};
+use std::io::Write;
+
+use harness::{Agent, Flow, Setup, while_feeding};
+
+use crate::BINARY;
+use crate::loop_disk::LoopDisk;
+
+const OUTAGES: u64 = 4;
+const STEP: u64 = 100_000;
+
+/// Shows that the tests below set the trap that they mean to.
+#[test]
+fn on_a_thin_disk_a_second_sync_reports_success_for_lost_data() {
+    let pool = LoopDisk::new(64);
+    let disk = LoopDisk::thin(&pool, 32);
+    let mut file = File::create(disk.join("file")).unwrap();
+    let written = vec![1; 1 << 20];
+    pool.fill();
+    file.write_all(&written).unwrap();
+    assert!(file.sync_data().is_err());
+    pool.free_all();
+    file.sync_data().unwrap();
+    drop(file);
+    disk.remount();
+    assert!(fs::read(disk.join("file")).unwrap() != written);
+}
+
+/// Sends events through outages of `pool`, each of which lasts until the agent has noticed it.
+/// It gets over half of them by itself, and over the others after a kill.
+fn send_through_outages(flow: &mut Flow, pool: &LoopDisk, wait: fn(&mut Flow, u64)) -> u64 {
+    let complaints = |agent: &Agent| agent.log().matches("cannot sync").count();
+    flow.input.append(0..STEP);
+    for outage in 0..OUTAGES {
+        let sent = (outage + 1) * STEP;
+        // A new process each time, as a repeated error is not logged at once.
+        flow.agent.start();
+        wait(flow, sent);
+        let before = complaints(&flow.agent);
+        pool.fill();
+        flow.input.append(sent..sent + STEP);
+        flow.agent
+            .wait_until("a sync fails", |agent| complaints(agent) > before);
+        if outage % 2 == 0 {
+            flow.agent.kill();
+            pool.free_all();
+        } else {
+            pool.free_all();
+            wait(flow, sent + STEP);
+            flow.agent.terminate();
+        }
+    }
+    (OUTAGES + 1) * STEP
+}
+
+#[test]
+fn what_the_log_failed_to_sync_is_written_afresh() {
+    let pool = LoopDisk::new(600);
+    let disk = LoopDisk::thin(&pool, 512);
+    let mut flow = Flow::new(
+        BINARY,
+        Setup {
+            store_disk: Some(&disk),
+            ..Setup::default()
+        },
+    );
+    flow.output().block();
+    let sent = send_through_outages(&mut flow, &pool, Flow::wait_until_accepted);
+
+    // Now the events are only on the device, or nowhere.
+    fs::remove_file(flow.input.path()).unwrap();
+    disk.remount();
+    flow.output().unblock();
+    flow.agent.drain();
+    flow.assert_exact(sent);
+}
+
+#[test]
+fn what_the_sink_failed_to_sync_is_written_afresh() {
+    let pool = LoopDisk::new(160);
+    let disk = LoopDisk::thin(&pool, 128);
+    let mut flow = Flow::new(
+        BINARY,
+        Setup {
+            output_disk: Some(&disk),
+            ..Setup::default()
+        },
+    );
+    let sent = send_through_outages(&mut flow, &pool, Flow::wait_until_delivered);
+    disk.remount();
+    flow.assert_exact(sent);
+}
+
+#[test]
+fn syncs_that_fail_now_and_then_cost_nothing_in_a_fan_out() {
+    let channels = &["type = file", "type = memory"];
+    let mut flow = Flow::new(
+        BINARY,
+        Setup {
+            channels,
+            ..Setup::default()
+        },
+    );
+    let trace = flow.dir.join("trace");
+    flow.agent.wrap(&[
+        "strace",
+        "--daemonize",
+        "--follow-forks",
+        "--decode-fds=path",
+        "--failed-only",
+        &format!("--output={}", trace.display()),
+        "--trace=fdatasync",
+        // Counted for each thread.
+        "--inject=fdatasync:error=EIO:when=20+23",
+    ]);
+    let failures = |place: &str| {
+        fs::read_to_string(&trace)
+            .unwrap_or_default()
+            .matches(place)
+            .count()
+    };
+    let agent = &mut flow.agent;
+    let sent = while_feeding(&mut flow.input, || {
+        agent.start();
+        agent.wait_until("syncs have failed everywhere", |_| {
+            ["/in/", ".seg>", "/out1/", "/out2/"]
+                .into_iter()
+                .all(|place| failures(place) >= 5)
+        });
+    });
+    flow.finish(sent);
+}
