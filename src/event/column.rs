@@ -63,9 +63,13 @@ impl Values {
         self.ends.push(self.text.len() as u32 | flag);
     }
 
-    /// Gives no value to the events before `events` that have not had their turn.
-    pub(super) fn pad(&mut self, events: usize) {
-        self.ends.resize(events, self.text.len() as u32 | ABSENT);
+    /// Covers exactly `events` events. Those that have not had their turn get no value.
+    pub(super) fn resize(&mut self, events: usize) {
+        if self.ends.len() != events {
+            self.ends.resize(events, self.text.len() as u32 | ABSENT);
+            let end = self.ends.last().map_or(0, |end| end & !ABSENT);
+            self.text.truncate(end as usize);
+        }
     }
 
     fn get(&self, index: usize) -> Option<&str> {
