@@ -6,6 +6,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+use tokio::sync::Notify;
 
 /// The agent is stopping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +21,7 @@ pub struct Signal(Arc<Shared>);
 struct Shared {
     flags: Mutex<Flags>,
     changed: Condvar,
+    stopping: Notify,
 }
 
 #[derive(Default)]
@@ -44,6 +46,16 @@ impl Signal {
     /// Ends this wait and all later ones.
     pub fn stop(&self) {
         self.0.change(|flags| flags.stopped = true);
+        self.0.stopping.notify_waiters();
+    }
+
+    /// Completes once [`stop`](Self::stop) was called.
+    pub async fn stopped(&self) {
+        // It is made before the check, so that a stop in between reaches it.
+        let stopping = self.0.stopping.notified();
+        if !self.is_stopped() {
+            stopping.await;
+        }
     }
 
     /// Whether [`stop`](Self::stop) was called.

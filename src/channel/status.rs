@@ -164,6 +164,15 @@ impl Reporter {
         })
     }
 
+    /// As [`fail`](Self::fail), for a text that holds a count: each new one is recorded.
+    pub fn recount(&mut self, text: String, disk: &dyn Disk) -> Option<Change> {
+        self.fail(text.clone(), disk).or_else(|| {
+            let problem = self.current.as_mut()?;
+            (problem.seen_ms, problem.text) = (disk.wall_ms(), printable(text.as_bytes()));
+            Some(set(PROBLEMS, &self.subject, Some(codec::encode(problem))))
+        })
+    }
+
     /// Whether the last thing noted was a failure.
     pub fn is_failing(&self) -> bool {
         self.current.is_some()

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use wal::Owned;
+use wal::disk::Disk;
+use wal::{Change, Owned};
 
 use super::lineage::{ANCESTORS, inheritance};
 use super::{Receipt, Saved, Signal, Source, Stopped};
@@ -205,23 +206,40 @@ impl Intake {
     /// Says what is wrong with `subject`, a file say, in the log at a limited rate and in
     /// `inspect`. `None` says that nothing is.
     pub fn problem(&self, subject: &str, text: Option<String>) {
+        match text {
+            Some(text) => self.report(subject, &text, Reporter::fail),
+            None => {
+                let mut problems = self.problems.lock();
+                if let Some(change) = problems.get_mut(subject).and_then(Reporter::clear) {
+                    self.inlet.keeper().commit_soon(change);
+                }
+            }
+        }
+    }
+
+    /// As [`problem`](Self::problem), for a text that holds a count. `inspect` shows the latest,
+    /// at the cost of a commit for each, so the caller sets the pace.
+    pub fn recount(&self, subject: &str, text: &str) {
+        self.report(subject, text, Reporter::recount);
+    }
+
+    fn report(
+        &self,
+        subject: &str,
+        text: &str,
+        note: fn(&mut Reporter, String, &dyn Disk) -> Option<Change>,
+    ) {
         let channel = self.inlet.keeper();
         let mut problems = self.problems.lock();
-        let change = match text {
-            None => problems.get_mut(subject).and_then(Reporter::clear),
-            Some(text) => {
-                if problems.len() >= MAX_PROBLEMS {
-                    problems.retain(|_, reporter| reporter.is_failing());
-                }
-                let has_room = problems.len() < MAX_PROBLEMS || problems.contains_key(subject);
-                let subject = if has_room { subject } else { "..." };
-                let reporter =
-                    || Reporter::new(channel.view(), source_subject(&self.name, subject));
-                let reporter = problems.entry(subject.to_owned()).or_insert_with(reporter);
-                reporter.fail(format!("source {:?}: {text}", self.name), &**channel.disk())
-            }
-        };
-        if let Some(change) = change {
+        if problems.len() >= MAX_PROBLEMS {
+            problems.retain(|_, reporter| reporter.is_failing());
+        }
+        let has_room = problems.len() < MAX_PROBLEMS || problems.contains_key(subject);
+        let subject = if has_room { subject } else { "..." };
+        let reporter = || Reporter::new(channel.view(), source_subject(&self.name, subject));
+        let reporter = problems.entry(subject.to_owned()).or_insert_with(reporter);
+        let text = format!("source {:?}: {text}", self.name);
+        if let Some(change) = note(reporter, text, &**channel.disk()) {
             channel.commit_soon(change);
         }
     }
