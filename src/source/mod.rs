@@ -1,11 +1,18 @@
 //! Sources, one file or folder for each type, and the [`Intake`] that they hand their events to.
 
 mod fingerprint;
+#[cfg(feature = "http-source")]
+pub mod http;
 mod input;
 mod intake;
 mod lineage;
 pub mod lines;
+pub mod net;
+mod netcat;
+mod netcat_udp;
 mod seq;
+mod stress;
+pub mod syslog;
 pub mod tail;
 mod taildir;
 pub mod watch;
@@ -19,7 +26,18 @@ pub use crate::channel::{Failure as SourceError, Guarantee, Receipt, Signal, Sto
 pub use intake::{Intake, Put};
 
 /// The built-in types.
-pub const TYPES: &[Component<Box<dyn Source>>] = &[seq::SEQ, taildir::TAILDIR];
+pub const TYPES: &[Component<Box<dyn Source>>] = &[
+    seq::SEQ,
+    taildir::TAILDIR,
+    netcat::NETCAT,
+    netcat_udp::NETCAT_UDP,
+    syslog::TCP,
+    syslog::UDP,
+    syslog::MULTIPORT,
+    #[cfg(feature = "http-source")]
+    http::HTTP,
+    stress::STRESS,
+];
 
 /// What a source has stored, by key.
 pub type Saved = BTreeMap<String, Vec<u8>>;

@@ -53,7 +53,7 @@ impl Charset {
     }
 
     /// `bytes` as UTF-8, or the offset of a bad byte under [`BadBytes::Fail`].
-    pub(super) fn decode(self, bytes: &[u8], bad: BadBytes) -> Result<Cow<'_, str>, usize> {
+    pub fn decode(self, bytes: &[u8], bad: BadBytes) -> Result<Cow<'_, str>, usize> {
         let encoding = match self {
             Charset::Latin1 => return Ok(encoding_rs::mem::decode_latin1(bytes)),
             Charset::Utf16 => UTF_16BE,
@@ -83,7 +83,7 @@ impl Charset {
     }
 
     /// `text` in this character set. As in Java, what it lacks becomes `?`.
-    pub(super) fn encode(self, text: &str) -> Vec<u8> {
+    pub fn encode(self, text: &str) -> Vec<u8> {
         let units = text.encode_utf16();
         match self {
             Charset::Latin1 => text.chars().map(|c| c.try_into().unwrap_or(b'?')).collect(),

@@ -9,7 +9,9 @@ use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use crate::{Books, Channel, Exit, PATIENCE, Process, Report, Signal, holds_within, wait_until};
+use crate::{
+    Books, Channel, Dumped, Exit, PATIENCE, Process, Report, Signal, holds_within, wait_until,
+};
 
 /// The agent promises to stop this soon after SIGTERM.
 pub const STOP_DEADLINE: Duration = Duration::from_secs(10);
@@ -166,6 +168,15 @@ impl Agent {
         self.try_inspect(channel)
             .map(|found| found.books)
             .unwrap_or_default()
+    }
+
+    /// The pending events of all channels, as `dump` shows them.
+    #[track_caller]
+    pub fn dump(&self) -> Vec<Dumped> {
+        let finished = self.run("dump", &["--json"]);
+        assert_eq!(finished.code, Some(0), "{}", finished.stderr);
+        let event = |line| serde_json::from_str(line).expect("dump gave no event");
+        finished.stdout.lines().map(event).collect()
     }
 
     /// Runs a command, such as `verify`, on this agent's configuration and data directory.

@@ -1,6 +1,11 @@
-//! What `inspect --json` says.
+//! What `inspect --json` and `dump --json` say.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 #[derive(Debug, Deserialize)]
 pub struct Report {
@@ -26,6 +31,30 @@ pub struct Books {
     pub delivered_events: u64,
     pub lost_events: u64,
     pub possible_repeats: u64,
+}
+
+/// An event that `dump --json` shows.
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
+pub struct Dumped {
+    pub headers: BTreeMap<String, String>,
+    #[serde(alias = "body_bytes", deserialize_with = "text_or_bytes")]
+    pub body: Vec<u8>,
+}
+
+fn text_or_bytes<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+    match Value::deserialize(from)? {
+        Value::String(text) => Ok(text.into()),
+        bytes => Vec::deserialize(bytes).map_err(D::Error::custom),
+    }
+}
+
+/// The headers in the order of their names and then the body, as in `{a=1, b=2} body`.
+impl fmt::Display for Dumped {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let pair = |(name, value)| format!("{name}={value}");
+        let headers = Vec::from_iter(self.headers.iter().map(pair)).join(", ");
+        write!(f, "{{{headers}}} {}", String::from_utf8_lossy(&self.body))
+    }
 }
 
 impl Report {

@@ -1,0 +1,227 @@
+//! Where a source listens: the properties that say so, and the sockets.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+
+use socket2::{Domain, Socket, Type};
+
+use crate::config::{Declaration, Invalid, Property, Settings, Value};
+use crate::source::Intake;
+
+const ADDRESS_DOC: &str = "The address or host name to listen on. All addresses by default.";
+
+/// The address, as most sources call it.
+pub const BIND: Property<Host> = Property::new("bind", ADDRESS_DOC);
+/// The address, as the syslog sources call it.
+pub const HOST: Property<Host> = Property::new("host", ADDRESS_DOC);
+/// The port of a source that has one.
+pub const PORT: Property<Port> = Property::new("port", "The port to listen on.");
+
+const SSL: Property<bool> =
+    Property::new("ssl", "This flume-wal has no TLS, so `true` is an error.").default("false");
+
+/// Flume's properties for a TLS server.
+pub const TLS: [Declaration; 6] = [
+    SSL.declaration,
+    Declaration::unused("keystore", "No effect without `ssl`."),
+    Declaration::unused("keystore-password", "No effect without `ssl`."),
+    Declaration::unused("keystore-type", "No effect without `ssl`."),
+    Declaration::unused("include-*", "No effect without `ssl`."),
+    Declaration::unused("exclude-*", "No effect without `ssl`."),
+];
+
+/// Switches that ask for a protection which no source here gives.
+const PROTECTIONS: [&str; 4] = [SSL.declaration.name, "enableSSL", "kerberos", "ipFilter"];
+
+/// Connections that the kernel holds until they are accepted, if `somaxconn` allows as many.
+const BACKLOG: i32 = 4096;
+
+/// Datagrams that the kernel holds until they are read, if `rmem_max` allows as much.
+const DATAGRAM_BUFFER_BYTES: usize = 8 << 20;
+
+/// An IP address or a host name.
+pub struct Host(String);
+
+/// A port. With 0 the kernel chooses one.
+#[derive(Clone, Copy)]
+pub struct Port(pub u16);
+
+/// An address with its ports.
+pub struct Endpoint {
+    host: Option<Host>,
+    /// The property that gives `host`.
+    host_key: &'static str,
+    ports: Vec<Port>,
+}
+
+impl Value for Host {
+    fn parse(text: &str) -> Result<Self, String> {
+        let bare = text.trim_start_matches('[').trim_end_matches(']');
+        let is_name = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        let address = bare.split('%').next().unwrap_or(bare);
+        if address.parse::<IpAddr>().is_err() && !text.chars().all(is_name) {
+            return Err("an IP address or a host name, without a port".into());
+        }
+        Ok(Host(bare.to_owned()))
+    }
+}
+
+impl Value for Port {
+    fn parse(text: &str) -> Result<Self, String> {
+        let expected = |_| "a port number up to 65535".into();
+        text.parse().map(Port).map_err(expected)
+    }
+}
+
+impl Value for Vec<Port> {
+    fn parse(text: &str) -> Result<Self, String> {
+        let words = Vec::<String>::parse(text)?;
+        let ports: Result<_, _> = words.iter().map(|word| Port::parse(word)).collect();
+        ports.map_err(|_| "port numbers up to 65535, separated by blanks".into())
+    }
+}
+
+impl Endpoint {
+    /// The endpoint of a source that has one [`PORT`], and `host` for its address.
+    pub fn read(settings: &Settings, host: &Property<Host>) -> Result<Endpoint, Invalid> {
+        let ports = settings.require(&PORT).map(|port| vec![port]);
+        Self::with_ports(settings, host, ports)
+    }
+
+    /// As [`read`](Self::read), for ports that the caller has read.
+    pub fn with_ports(
+        settings: &Settings,
+        host: &Property<Host>,
+        ports: Result<Vec<Port>, Invalid>,
+    ) -> Result<Endpoint, Invalid> {
+        let host_key = host.declaration.name;
+        for other in [BIND.declaration, HOST.declaration] {
+            if settings.has(&other) && !settings.has(&host.declaration) {
+                let message = format!("without `{host_key}` this source listens on all addresses");
+                settings.warn(other.name, message, format!("call this key `{host_key}`"));
+            }
+        }
+        let host = settings.optional(host);
+        refuse_protections(settings)?;
+        Ok(Endpoint {
+            host,
+            host_key,
+            ports: ports?,
+        })
+    }
+
+    /// A socket of the type `kind` on each port, ready to accept or receive without blocking.
+    pub(super) fn open(&self, kind: Type, intake: &Intake) -> io::Result<Vec<Socket>> {
+        let ip = self.address()?;
+        let open = |&Port(port): &Port| {
+            let mut address = ip;
+            address.set_port(port);
+            open(address, kind).map_err(|error| {
+                let remedy = match error.kind() {
+                    io::ErrorKind::AddrInUse => "; stop what listens there, or change the port",
+                    io::ErrorKind::AddrNotAvailable => "; name an address of this host",
+                    io::ErrorKind::PermissionDenied => "; a low port needs CAP_NET_BIND_SERVICE",
+                    _ => "",
+                };
+                io::Error::other(format!("cannot listen on {address}: {error}{remedy}"))
+            })
+        };
+        let sockets: Vec<Socket> = self.ports.iter().map(open).collect::<io::Result<_>>()?;
+        for socket in &sockets {
+            if let Some(address) = socket.local_addr()?.as_socket() {
+                tracing::info!("source {:?} {}", intake.name(), self.announce(address));
+            }
+        }
+        Ok(sockets)
+    }
+
+    fn announce(&self, address: SocketAddr) -> String {
+        if !address.ip().is_unspecified() {
+            return format!("listens on {address}");
+        }
+        format!(
+            "listens on port {} of all addresses, open to whoever can reach this host; \
+             `{}` narrows that",
+            address.port(),
+            self.host_key
+        )
+    }
+
+    /// As in Java, a name means its first IPv4 address, and "all addresses" covers IPv6 too.
+    fn address(&self) -> io::Result<SocketAddr> {
+        if let Some(Host(name)) = &self.host {
+            let unknown = |why| io::Error::other(format!("cannot find the host {name:?}: {why}"));
+            let found = (name.as_str(), 0).to_socket_addrs().map_err(unknown)?;
+            let first = found.min_by_key(SocketAddr::is_ipv6);
+            let address = first.ok_or_else(|| unknown(io::ErrorKind::NotFound.into()))?;
+            if !address.ip().is_unspecified() {
+                return Ok(address);
+            }
+        }
+        Ok(match Socket::new(Domain::IPV6, Type::DGRAM, None) {
+            Ok(_) => (Ipv6Addr::UNSPECIFIED, 0).into(),
+            Err(_) => (Ipv4Addr::UNSPECIFIED, 0).into(),
+        })
+    }
+}
+
+fn refuse_protections(settings: &Settings) -> Result<(), Invalid> {
+    for key in PROTECTIONS {
+        let switch = Property::<String>::new(key, "");
+        // Only a clear "no" passes: `yes` or `1` also shows a wish for the protection.
+        if (settings.optional(&switch)).is_some_and(|value| !value.eq_ignore_ascii_case("false")) {
+            let message = format!("this source cannot honour `{key}`, and would run unprotected");
+            let remedy = "protect it with a proxy or a firewall, and remove the line";
+            return Err(settings.error(key, message, remedy));
+        }
+    }
+    Ok(())
+}
+
+fn open(address: SocketAddr, kind: Type) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), kind, None)?;
+    socket.set_nonblocking(true)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    if kind == Type::STREAM {
+        // Connections of the last run may linger. On a UDP socket this would share the port.
+        socket.set_reuse_address(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+    } else {
+        socket.set_recv_buffer_size(DATAGRAM_BUFFER_BYTES)?;
+        socket.bind(&address.into())?;
+    }
+    Ok(socket)
+}
+
+/// An address as Java writes it, which leaves out no zeros.
+pub fn ip_text(ip: IpAddr) -> String {
+    match ip.to_canonical() {
+        IpAddr::V4(ip) => ip.to_string(),
+        IpAddr::V6(ip) => ip.segments().map(|group| format!("{group:x}")).join(":"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_with_no_address_takes_all_and_says_so() {
+        let endpoint = Endpoint {
+            host: None,
+            host_key: "bind",
+            ports: Vec::new(),
+        };
+        let said = endpoint.announce(endpoint.address().unwrap());
+        assert!(said.contains("all addresses") && said.contains("`bind`"));
+    }
+
+    #[test]
+    fn addresses_are_written_as_in_java() {
+        assert_eq!(ip_text("::1".parse().unwrap()), "0:0:0:0:0:0:0:1");
+        assert_eq!(ip_text("::ffff:10.0.0.1".parse().unwrap()), "10.0.0.1");
+    }
+}

@@ -1,0 +1,98 @@
+//! What the network sources share: sockets, limits, and the way from a client into the channels.
+//!
+//! A source serves all its clients on its one thread. What they send during one sync gathers in
+//! the [`Outbox`] and goes into the next as one put. Memory is bounded at each stage: by a
+//! client's [`Seat`] until a message is complete, then by the outbox, then by the intake.
+
+mod client;
+mod endpoint;
+mod framer;
+mod messages;
+mod mishaps;
+mod outbox;
+mod pile;
+mod seats;
+mod tcp;
+mod udp;
+
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::task::LocalSet;
+
+use super::{Intake, Signal, SourceError};
+pub use client::Client;
+pub use endpoint::{BIND, Endpoint, HOST, Host, PORT, Port, TLS, ip_text};
+pub use framer::{Framer, Framing, Part};
+pub use messages::Messages;
+pub use mishaps::{Mishap, Mishaps};
+pub use outbox::{Filling, Outbox, Ticket};
+pub use pile::Pile;
+pub use seats::{LIMITS, Limits, Seat};
+pub use tcp::serve_tcp;
+pub use udp::{UDP_GUARANTEE, serve_udp};
+
+/// After a stop: how long to go on taking what the kernel has already received, which a sender
+/// without acknowledgements believes delivered.
+const LAST_READS: Duration = Duration::from_millis(500);
+
+/// After a stop: how long commits and their answers may take. The agent allows two seconds.
+const LAST_ANSWERS: Duration = Duration::from_millis(1500);
+
+/// The most that one read takes.
+const READ_BYTES: usize = 256 << 10;
+
+/// What the tasks of one source share.
+pub struct Hub {
+    /// Where they put events.
+    pub outbox: Outbox,
+    /// Where they count what went wrong.
+    pub mishaps: Mishaps,
+    signal: Signal,
+}
+
+/// Runs `work`, which ends after a stop, and commits what it brings. No task and no socket
+/// outlives this call, so the source can be run again at once.
+fn run(
+    intake: &Intake,
+    work: impl AsyncFnOnce(Rc<Hub>) -> io::Result<()>,
+) -> Result<(), SourceError> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let hub = Rc::new(Hub {
+        outbox: Outbox::new(intake.max_events()),
+        mishaps: Mishaps::default(),
+        signal: intake.signal().clone(),
+    });
+    intake.problem("", None);
+    let finished = async {
+        let worked = work(hub.clone()).await;
+        hub.outbox.committed(hub.outbox.ticket()).await;
+        worked
+    };
+    let overdue = async {
+        hub.signal.stopped().await;
+        tokio::time::sleep(LAST_ANSWERS).await;
+    };
+    let result = LocalSet::new().block_on(&runtime, async {
+        tokio::select! {
+            worked = finished => worked,
+            () = overdue => Ok(()),
+            () = hub.outbox.forward(intake) => Ok(()),
+            never = hub.mishaps.keep_reporting(intake) => never,
+        }
+    });
+    // A lookup of a client's name may still hang.
+    runtime.shutdown_background();
+    hub.mishaps.sum_up(intake);
+    if let events @ 1.. = hub.outbox.uncommitted_events() {
+        tracing::warn!(
+            "source {:?} stops with {events} events that a full or slow channel has not taken; \
+             none of them was acknowledged",
+            intake.name()
+        );
+    }
+    Ok(result?)
+}
