@@ -16,8 +16,9 @@ use tokio::sync::{mpsc, oneshot};
 use wal::disk::{Disk, OsDisk};
 use wal::{Change, Damage, Entry, LogSpec, Options, Round, Store};
 
-use super::Home;
+use super::{Home, Seek};
 use crate::channel::{Channel, Failure};
+use crate::plan::Plan;
 
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -27,8 +28,10 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub enum Request {
     /// Reads the configuration again.
     Reload,
-    /// Changes the store.
-    Change(Repair),
+    /// Writes off damage.
+    Repair(Repair),
+    /// Sets a position.
+    Seek(Seek),
 }
 
 /// Writes off `damage`, and marks all of a channel's damage as seen.
@@ -72,22 +75,35 @@ pub fn repair(home: &Home, logs: &[LogSpec], repairs: Vec<Repair>) -> Result<(),
     if wal::is_locked(&*disk, &home.root) {
         return repairs
             .into_iter()
-            .try_for_each(|repair| ask(home, &Request::Change(repair)));
+            .try_for_each(|repair| ask(home, &Request::Repair(repair)));
     }
     let options = Options {
         tolerant: true,
         ..Options::default()
     };
     let mut store = Store::open(disk, &home.root, logs, &options)?;
-    let mut group = store.group(&Vec::from_iter(0..logs.len()));
     for repair in repairs {
         let log = logs
             .iter()
             .position(|log| log.name == repair.channel)
             .ok_or_else(|| repair.unknown())?;
-        let _ = group.commit(&Round::from([(log, Entry::of(repair.changes()))]))?;
+        store.commit(Round::from([(log, Entry::of(repair.changes()))]))?;
     }
-    Ok(group.close()?)
+    Ok(())
+}
+
+/// Carries out `seek` for the agent of `plan`, whose store is in `home`.
+pub fn seek(home: &Home, plan: &Plan, seek: Seek) -> Result<(), Failure> {
+    if wal::is_locked(&OsDisk, &home.root) {
+        return ask(home, &Request::Seek(seek));
+    }
+    let mut store = Store::open(
+        Arc::new(OsDisk),
+        &home.root,
+        &home.logs(plan),
+        &Options::default(),
+    )?;
+    seek.commit(plan, &mut store)
 }
 
 /// Asks the agent of the store in `home`, and waits until it has done it.

@@ -6,6 +6,7 @@ mod home;
 mod opening;
 mod outline;
 mod running;
+mod seek;
 mod task;
 mod watch;
 mod wiring;
@@ -22,6 +23,7 @@ use crate::plan::Plan;
 use control::Request;
 pub use home::{Home, Homeless, Owner};
 use running::Running;
+pub use seek::Seek;
 use watch::Watch;
 pub use wiring::Wiring;
 
@@ -96,7 +98,7 @@ impl Agent<'_> {
     ) -> Result<(), Failure> {
         let mut hangup = signal(SignalKind::hangup())?;
         let name = plan.agent.clone();
-        running.apply(plan).await?;
+        running.apply(plan, None).await?;
         self.sign(owner);
         let mut requests = control::listen(&self.home);
         let mut watch =
@@ -111,13 +113,17 @@ impl Agent<'_> {
                 _ = hangup.recv(), if !self.drain => None,
                 Some(()) = changed => None,
                 Some((request, answer)) = requests.recv() => match request {
-                    Request::Reload if self.drain => {
-                        let _ = answer.send(Err("an agent that drains does not reload".into()));
+                    Request::Reload | Request::Seek(_) if self.drain => {
+                        let _ = answer.send(Err("the agent is draining; wait until it has exited".into()));
                         continue;
                     }
                     Request::Reload => Some(answer),
-                    Request::Change(change) => {
-                        change.submit(&running.channels, answer);
+                    Request::Seek(seek) => {
+                        let _ = answer.send(self.seek(running, &seek).await?);
+                        continue;
+                    }
+                    Request::Repair(repair) => {
+                        repair.submit(&running.channels, answer);
                         continue;
                     }
                 },
@@ -146,7 +152,7 @@ impl Agent<'_> {
             Ok(((plan, _), _)) if plan.agent != name => {
                 "the agent has another name; restart it for that".into()
             }
-            Ok(((plan, owner), texts)) => match running.apply(plan).await {
+            Ok(((plan, owner), texts)) => match running.apply(plan, None).await {
                 Ok(kept) => {
                     let kept: Vec<_> = [kept.sources, kept.channels, kept.sinks]
                         .into_iter()
@@ -160,7 +166,9 @@ impl Agent<'_> {
                     return Ok(Ok(()));
                 }
                 Err(why) => {
-                    running.apply(self.loader.plan(&self.texts)?.0).await?;
+                    running
+                        .apply(self.loader.plan(&self.texts)?.0, None)
+                        .await?;
                     why
                 }
             },
@@ -174,6 +182,20 @@ impl Agent<'_> {
             ));
         }
         Ok(Err(text))
+    }
+
+    /// Gives why it cannot be done, and fails only if the agent cannot go on.
+    async fn seek(
+        &self,
+        running: &mut Running,
+        seek: &Seek,
+    ) -> Result<Result<(), String>, Failure> {
+        let plan = || self.loader.plan(&self.texts).map(|(plan, _)| plan);
+        let outcome = running.apply(plan()?, Some(seek)).await;
+        if outcome.is_err() {
+            running.apply(plan()?, None).await?;
+        }
+        Ok(outcome.map(drop).map_err(|why| why.to_string()))
     }
 
     fn sign(&self, owner: &Owner) {

@@ -137,8 +137,13 @@ impl Outline {
         self.sinks.retain(|name, _| kept.sinks.contains(name));
     }
 
-    /// Whether `kept` has all of this outline's channels.
-    pub fn is_covered_by(&self, kept: &Kept) -> bool {
-        self.groups.iter().map(BTreeMap::len).sum::<usize>() == kept.channels.len()
+    /// Has the channels of `source` restart with the next plan, whatever that is.
+    pub fn forget_channels_of(&mut self, source: &str) {
+        let channels = self
+            .sources
+            .get(source)
+            .map_or(&[][..], |source| &source.channels);
+        self.groups
+            .retain(|group| !channels.iter().any(|name| group.contains_key(name)));
     }
 }

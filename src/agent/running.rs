@@ -12,7 +12,7 @@ use super::checkpoints::{self, Checkpoint};
 use super::opening::Opening;
 use super::outline::{Kept, Outline};
 use super::task::{Alarm, Task};
-use super::{Home, Wiring};
+use super::{Home, Seek, Wiring};
 use crate::channel::{Channel, Failure, Signal};
 use crate::plan::Plan;
 
@@ -26,6 +26,8 @@ pub struct Running {
     alarm: Alarm,
     disk: Arc<dyn Disk>,
     store: Arc<Mutex<Option<Store>>>,
+    /// False after a reload has failed halfway.
+    store_is_current: bool,
     outline: Outline,
     pub channels: Vec<Channel>,
     sources: Vec<Part>,
@@ -51,6 +53,7 @@ impl Running {
             alarm,
             disk: Arc::new(OsDisk),
             store: Arc::default(),
+            store_is_current: false,
             outline: Outline::default(),
             channels: Vec::new(),
             sources: Vec::new(),
@@ -60,9 +63,12 @@ impl Running {
         }
     }
 
-    /// Makes the agent run `plan`, and tells what went on running. After a failure only that runs.
-    pub async fn apply(&mut self, plan: Plan) -> Result<Kept, Failure> {
+    /// Makes the agent run `plan`, after `seek`, and tells what went on running. After a failure only that runs.
+    pub async fn apply(&mut self, plan: Plan, seek: Option<&Seek>) -> Result<Kept, Failure> {
         let outline = Outline::of(&plan);
+        if let Some(seek) = seek {
+            self.outline.forget_channels_of(&seek.source);
+        }
         let values = self
             .store
             .lock()
@@ -72,10 +78,16 @@ impl Running {
         let kept = self
             .outline
             .kept_in(&outline, &plan, |owner| values.contains_key(owner));
-        let same_logs = self.outline.is_covered_by(&kept) && outline.is_covered_by(&kept);
+        let same_logs = self.store_is_current
+            && self.channels.len() == kept.channels.len()
+            && plan.channels.len() == kept.channels.len();
         self.stop_all_but(&kept, same_logs, false).await;
         if !same_logs {
+            self.store_is_current = false;
             self.open_store(&plan).await?;
+        }
+        if let Some((seek, store)) = seek.zip(self.store.lock().as_mut()) {
+            seek.commit(&plan, store)?;
         }
         // What the sinks that have stopped left in the books, their successors must see.
         for channel in &self.channels {
@@ -83,6 +95,7 @@ impl Running {
         }
         self.start(plan, &kept);
         self.outline = outline;
+        self.store_is_current = true;
         Ok(kept)
     }
 

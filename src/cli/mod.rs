@@ -4,6 +4,7 @@ mod agent;
 mod check;
 mod dump;
 mod inspect;
+mod offsets;
 mod reload;
 mod repair;
 mod target;
@@ -41,6 +42,8 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Have the running agent read its configuration again
     Reload(reload::Arguments),
+    /// List how far each file has been read, or have one read from another place
+    Offsets(offsets::Arguments),
     /// Check every checksum of a store
     Verify(repair::VerifyArguments),
     /// Write off a store's damage, or a log that is gone
@@ -61,6 +64,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Check(arguments) => check::run(&arguments, registry),
         Command::Inspect(arguments) => inspect::run(&arguments, registry),
         Command::Reload(arguments) => reload::run(&arguments, registry),
+        Command::Offsets(arguments) => offsets::run(&arguments, registry),
         Command::Verify(arguments) => repair::verify(&arguments, registry),
         Command::Repair(arguments) => repair::repair(&arguments, registry),
         Command::Dump(arguments) => dump::run(&arguments, registry),

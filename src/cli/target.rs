@@ -140,25 +140,30 @@ impl StoreArguments {
         if let (None, Some(home)) = (self.configuration.files.first(), &named) {
             return Ok(by_directory(home.clone()));
         }
-        let Loaded { agent, findings } = self.configuration.load(registry)?;
-        match (agent, named) {
-            (Some((plan, owner)), named) => {
-                let home = named.map_or_else(|| self.configuration.home(&owner), Ok)?;
-                Ok(Target {
-                    specs: home.logs(&plan),
-                    home,
-                })
-            }
+        let loaded = self.configuration.load(registry)?;
+        if let (None, Some(home)) = (&loaded.agent, &named) {
             // A file that was broken after the agent started is no reason not to look.
-            (None, Some(home)) => Ok(by_directory(home)),
-            (None, None) => {
-                let errors = findings
-                    .iter()
-                    .filter(|finding| finding.severity == Severity::Error);
-                errors.for_each(|finding| super::complain(format_args!("{finding}\n")));
-                Err("the configuration has errors; mend them, or name the store's directory in its place".into())
-            }
+            return Ok(by_directory(home.clone()));
         }
+        let or_directory = |error| format!("{error}, or name the store's directory in its place");
+        let (plan, owner) = loaded.or_errors().map_err(or_directory)?;
+        let home = named.map_or_else(|| self.configuration.home(&owner), Ok)?;
+        Ok(Target {
+            specs: home.logs(&plan),
+            home,
+        })
+    }
+}
+
+impl Loaded {
+    /// The agent; or else shows the errors, without the warnings.
+    pub fn or_errors(self) -> Result<(Plan, Owner), &'static str> {
+        let errors = self
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Error);
+        errors.for_each(|finding| super::complain(format_args!("{finding}\n")));
+        self.agent.ok_or("the configuration has errors; mend them")
     }
 }
 

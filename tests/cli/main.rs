@@ -2,6 +2,7 @@
 
 mod check;
 mod examples;
+mod offsets;
 mod reference;
 mod stores;
 

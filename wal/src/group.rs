@@ -58,6 +58,10 @@ impl Group {
         }
     }
 
+    pub(crate) fn into_logs(self) -> Vec<Log> {
+        self.logs
+    }
+
     /// The logs.
     pub fn logs(&self) -> &[Log] {
         &self.logs

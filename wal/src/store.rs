@@ -9,7 +9,10 @@ use crate::disk::{Access, Disk, Lock, create_dirs};
 use crate::format::preamble;
 use crate::manifest::{self, Listed};
 use crate::recovery::{self, Candidate, Reading};
-use crate::{Change, Context, Error, Group, Limits, Log, LogId, LogView, Owned, State, Surveyed};
+use crate::{
+    Change, Context, Error, Group, Limits, Log, LogId, LogView, Owned, Refusal, Round, State,
+    Surveyed,
+};
 
 const LOCK: &str = "lock";
 
@@ -135,6 +138,19 @@ impl Store {
         };
         let logs = indices.iter().map(take).collect();
         Group::new(self.disk.clone(), logs, self.next_epoch.clone())
+    }
+
+    /// Commits one round, by the indices among the specs, to logs that are in no group yet.
+    pub fn commit(&mut self, round: Round) -> Result<(), Refusal> {
+        let (indices, entries): (Vec<_>, Vec<_>) = round.into_iter().unzip();
+        let mut group = self.group(&indices);
+        let outcome = group
+            .commit(&entries.into_iter().enumerate().collect())
+            .and_then(|_| group.close());
+        for (index, log) in indices.into_iter().zip(group.into_logs()) {
+            self.unassigned[index] = Some(log);
+        }
+        outcome
     }
 
     /// The newest values of every owner that has any, in any log.
