@@ -289,6 +289,8 @@ impl Delivery {
                 &first.claim,
                 outcome == Outcome::Unknown,
             ));
+            // A sink that voids every claim must not spin.
+            self.backoff.fail(self.channel.disk().ticks_ms());
             // The later claims may be void too, and their events must not be overtaken.
             self.open.iter_mut().for_each(|open| open.is_retry = true);
         }

@@ -59,6 +59,7 @@ fn a_log_in_data_dirs_can_move_and_is_waited_for_until_it_is_declared_gone() {
     let said = drain();
     assert!(said.code == 1 && said.err.contains("is absent"), "{said:?}");
     assert_eq!(run(&dir, "inspect store").code, 1);
+    std::os::unix::fs::symlink("d3", dir.join("d1")).unwrap();
     configure("d2, d3");
     assert_eq!(drain().code, 0);
     assert_eq!(delivered(&dir.join("out")), ONCE);

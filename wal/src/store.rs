@@ -90,6 +90,8 @@ impl Store {
         options: &Options,
     ) -> Result<(), Error> {
         let (disk, root) = (self.disk.clone(), self.root.clone());
+        self.locks
+            .retain(|dir, _| *dir == root || in_use.iter().any(|view| view.dir == *dir));
         let listed = manifest::load(&*disk, &root)?;
         let mut candidates = recovery::candidates(&*disk, &root, specs, &listed)?;
         for log in &mut candidates {

@@ -97,13 +97,21 @@ pub(crate) fn candidates(
 
     let mut candidates: Vec<Candidate> = Vec::new();
     for (index, (name, dir)) in configured.chain(known).chain(lying_around).enumerate() {
-        if index < specs.len() || candidates.iter().all(|earlier| earlier.dir != dir) {
+        // Segments have random names, so a shared one means the same log: by a link, or a copy.
+        let segments = segments_in(disk, &dir)?;
+        let is_it = |earlier: &Candidate| {
+            earlier.dir == dir
+                || segments
+                    .iter()
+                    .any(|id| earlier.segments.binary_search(id).is_ok())
+        };
+        if index < specs.len() || !candidates.iter().any(is_it) {
             candidates.push(Candidate {
                 name,
                 dir,
                 spec: (index < specs.len()).then_some(index),
                 in_use: None,
-                segments: Vec::new(),
+                segments,
                 listed: None,
                 found: None,
             });
@@ -121,11 +129,8 @@ pub(crate) fn recover(
     reading: Reading,
 ) -> Result<Vec<Candidate>, Error> {
     for log in logs.iter_mut().filter(|log| log.in_use.is_none()) {
-        log.segments = list(disk, &log.dir)?
-            .iter()
-            .filter_map(|n| SegmentId::parse(n))
-            .collect();
-        log.segments.sort();
+        // Again, as it is locked only now.
+        log.segments = segments_in(disk, &log.dir)?;
         // Before any checkpoint is loaded, since loading uses it up.
         if let Some(&newest) = log.segments.last() {
             let mut scanner = Scanner::open(disk, &log.dir, newest, Open::Read)?;
@@ -162,6 +167,15 @@ pub(crate) fn recover(
         log.listed = listed.iter().find(is_it).cloned();
     }
     Ok(logs)
+}
+
+fn segments_in(disk: &dyn Disk, dir: &Path) -> Result<Vec<SegmentId>, Error> {
+    let mut segments: Vec<_> = list(disk, dir)?
+        .iter()
+        .filter_map(|name| SegmentId::parse(name))
+        .collect();
+    segments.sort();
+    Ok(segments)
 }
 
 /// The names in `dir`, sorted; none if there is no such directory.
