@@ -27,8 +27,8 @@ pub struct Entry {
 
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
-/// Parts of a key that mark its value as one that is never shown.
-const SECRET_WORDS: [&str; 7] = [
+/// Parts of a line that mark its value as one that is never shown.
+const SECRET_WORDS: [&str; 10] = [
     "passw",
     "secret",
     "token",
@@ -36,6 +36,10 @@ const SECRET_WORDS: [&str; 7] = [
     "credential",
     "access.key",
     "authorization",
+    // A webhook's secret is its path.
+    "endpoint",
+    "http://",
+    "https://",
 ];
 
 impl Entry {
@@ -74,8 +78,8 @@ impl Entry {
 }
 
 fn holds_secret(key: &str, value: &str) -> bool {
-    let line = format!("{key}={value}").to_lowercase();
-    let url_with_login = value.contains("://") && value.contains('@');
+    let line = format!("{key}={value}").to_lowercase().replace('\\', "");
+    let url_with_login = line.contains("://") && line.contains('@');
     url_with_login || SECRET_WORDS.iter().any(|word| line.contains(word))
 }
 

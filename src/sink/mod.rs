@@ -1,6 +1,8 @@
 //! Sinks, one file or folder for each type. The channel drives them; see [`Sink`].
 
 mod file_roll;
+#[cfg(feature = "http-sink")]
+mod http;
 mod logger;
 mod null;
 pub mod processors;
@@ -13,4 +15,10 @@ pub use crate::channel::{
 };
 
 /// The built-in types.
-pub const TYPES: &[Component<Box<dyn Sink>>] = &[file_roll::FILE_ROLL, logger::LOGGER, null::NULL];
+pub const TYPES: &[Component<Box<dyn Sink>>] = &[
+    file_roll::FILE_ROLL,
+    #[cfg(feature = "http-sink")]
+    http::HTTP,
+    logger::LOGGER,
+    null::NULL,
+];

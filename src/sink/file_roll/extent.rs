@@ -11,7 +11,7 @@ use wal::disk::{File, Open};
 use wal::{Context, codec};
 
 use crate::sink::serializer::Serializer;
-use crate::sink::{Events, Failure, OpenClaim, Outcome};
+use crate::sink::{Failure, OpenClaim, Outcome};
 
 /// The token. New variants go at the end.
 #[derive(Serialize, Deserialize)]
@@ -45,13 +45,6 @@ impl Content {
             checksum: hasher.finalize(),
         }
     }
-}
-
-pub fn serialize(serializer: Serializer, events: &Events) -> Vec<Bytes> {
-    events
-        .batches()
-        .map(|batch| serializer.serialize(batch))
-        .collect()
 }
 
 impl Extent {
@@ -103,7 +96,7 @@ pub fn finish_again(claim: &mut OpenClaim, directory: &Path) -> Result<Outcome, 
         // Somebody replaced or truncated the file, perhaps after copying the events out of it.
         return Ok(Outcome::Unknown);
     }
-    let parts = serialize(extent.serializer, &claim.events()?);
+    let parts = extent.serializer.serialize(claim.events()?.batches())?;
     if Content::of(&parts) != extent.content {
         // Damage to the log has cost some of the events.
         return Ok(Outcome::Unknown);

@@ -3,6 +3,7 @@
 //! A claim says which bytes belong at which offset of which file, so writing them twice is harmless.
 
 mod extent;
+mod header;
 mod names;
 
 use std::collections::VecDeque;
@@ -16,9 +17,10 @@ use bytes::Bytes;
 use wal::Context;
 use wal::disk::{Access, Disk, File, Open, Space, create_dirs};
 
-use super::serializer::{Format, Serializer};
+use super::serializer::{self, Serializer};
 use super::{Appetite, Events, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
+use crate::declarations;
 use extent::{Content, Extent};
 use names::{Names, PathManager};
 
@@ -31,13 +33,12 @@ const ROLL_INTERVAL: Property<u64> = Property::new(
     "Seconds between new files; 0 means one file for each start.",
 )
 .default("30");
-const SERIALIZER: Property<Format> =
-    Property::new("sink.serializer", "`text` or `header_and_text`.").default("text");
-const APPEND_NEWLINE: Property<bool> = Property::new(
+const SERIALIZER: serializer::Properties = serializer::Properties::named([
+    "sink.serializer",
     "sink.serializer.appendNewline",
-    "Whether an LF follows each event.",
-)
-.default("true");
+    "sink.serializer.compressionCodec",
+    "sink.serializer.syncIntervalBytes",
+]);
 const PATH_MANAGER: Property<PathManager> = Property::new(
     "sink.pathManager",
     "`DEFAULT` names files `<ms at start>-<n>`, and `ROLLTIME` names them `<yyyyMMddHHmmss>-<n>`.",
@@ -49,20 +50,20 @@ const EXTENSION: Property<String> = Property::new(
     "Goes after each name and a dot.",
 );
 
+const OWN: [Declaration; 6] = [
+    DIRECTORY.declaration,
+    ROLL_INTERVAL.declaration,
+    PATH_MANAGER.declaration,
+    PREFIX.declaration,
+    EXTENSION.declaration,
+    Declaration::unused("sink.batchSize", "No effect: batches size themselves."),
+];
+
 pub const FILE_ROLL: Component<Box<dyn Sink>> = Component {
     name: "file_roll",
     class: "org.apache.flume.sink.RollingFileSink",
     doc: "Writes events to local files, and syncs them. As in Flume, each interval has a file even if it has no event.",
-    properties: &[
-        DIRECTORY.declaration,
-        ROLL_INTERVAL.declaration,
-        SERIALIZER.declaration,
-        APPEND_NEWLINE.declaration,
-        PATH_MANAGER.declaration,
-        PREFIX.declaration,
-        EXTENSION.declaration,
-        Declaration::unused("sink.batchSize", "No effect: batches size themselves."),
-    ],
+    properties: declarations![OWN, SERIALIZER.declarations()],
     build,
 };
 
@@ -85,6 +86,7 @@ struct Output {
     file: Arc<dyn File>,
     path: PathBuf,
     inode: u64,
+    serializer: Serializer,
     /// Its length, and what that will be once all open claims are finished.
     written: u64,
     claimed: u64,
@@ -92,10 +94,7 @@ struct Output {
 
 fn build(settings: &Settings) -> Result<Box<dyn Sink>, Invalid> {
     let interval_ms = settings.get(&ROLL_INTERVAL).min(u32::MAX.into()) * 1000;
-    let serializer = Serializer {
-        format: settings.get(&SERIALIZER),
-        append_newline: settings.get(&APPEND_NEWLINE),
-    };
+    let serializer = SERIALIZER.read(settings);
     let names = Names::new(
         settings.get(&PATH_MANAGER),
         settings.optional(&PREFIX),
@@ -139,16 +138,16 @@ impl Sink for FileRoll {
                 .as_ref()
                 .is_some_and(|file| file.is_untouched(disk))
         {
-            self.current = Some(self.create(disk)?);
+            self.current = Some(self.create(stage)?);
         }
         let output = self.current.as_mut().ok_or("no file is open")?;
-        let parts = extent::serialize(self.serializer, &events);
+        let parts = output.serializer.serialize(events.batches())?;
         let extent = Extent {
             path: OsString::from(&output.path).into_vec(),
             inode: output.inode,
             offset: output.claimed,
             content: Content::of(&parts),
-            serializer: self.serializer,
+            serializer: output.serializer,
         };
         let short = |space: Space| space.free_bytes < LOW_SPACE_BYTES;
         if disk.space(&self.directory).is_ok_and(short) {
@@ -193,7 +192,7 @@ impl Sink for FileRoll {
     fn tick(&mut self, stage: &mut Stage) -> Result<(), Failure> {
         let disk = &**stage.disk();
         self.current = None;
-        self.current = Some(self.create(disk)?);
+        self.current = Some(self.create(stage)?);
         if self.interval_ms > 0 {
             let now = disk.ticks_ms();
             let late_ms = now.saturating_sub(self.roll_at_ms.unwrap_or(now)) % self.interval_ms;
@@ -205,7 +204,11 @@ impl Sink for FileRoll {
 
 impl FileRoll {
     /// Creates the next file, and never takes over one that exists.
-    fn create(&mut self, disk: &dyn Disk) -> Result<Output, wal::Error> {
+    fn create(&mut self, stage: &Stage) -> Result<Output, Failure> {
+        let disk = &**stage.disk();
+        header::keep_promise(stage)?;
+        let serializer = self.serializer.for_new_file(disk);
+        let header = serializer.header();
         let (path, file) = loop {
             let mut path = self.directory.join("").into_os_string();
             path.push(self.names.next(disk.wall_ms()));
@@ -215,6 +218,13 @@ impl FileRoll {
                 path.parent().unwrap_or(&self.directory),
                 Access::Shared,
             )?;
+            if let Some(header) = &header {
+                if disk.stat(&path).is_ok() {
+                    self.names.used();
+                    continue;
+                }
+                header::promise(stage, &path, header)?;
+            }
             match disk.open(&path, Open::Create(Access::Shared)) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => self.names.used(),
                 created => break (path.clone(), created.doing("create", &path)?),
@@ -224,12 +234,15 @@ impl FileRoll {
         // A claim names the file, so the name must outlast a power cut first.
         let parent = path.parent().unwrap_or(&self.directory);
         disk.sync_dir(parent).doing("sync", parent)?;
+        header::keep_promise(stage)?;
+        let written = header.map_or(0, |header| header.len() as u64);
         Ok(Output {
+            serializer,
             inode: file.stat().doing("read", &path)?.inode,
             file,
             path,
-            written: 0,
-            claimed: 0,
+            written,
+            claimed: written,
         })
     }
 }

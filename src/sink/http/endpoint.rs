@@ -1,0 +1,159 @@
+//! Posts one request, within deadlines. Any part of the URL may be a secret, so no message has it.
+
+use std::error::Error;
+use std::io::Read;
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::blocking::Client;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Proxy, StatusCode, Url, redirect};
+
+use crate::config::{Declaration, Invalid, Property, Settings, Value};
+
+const ENDPOINT: Property<HttpUrl> = Property::new(
+    "endpoint",
+    "The `http` or `https` URL. A `user:password@` in it is sent as basic authentication.",
+);
+const CONNECT_TIMEOUT: Property<NonZeroU64> = Property::new(
+    "connectTimeout",
+    "Milliseconds for looking up the name, connecting and the TLS handshake.",
+)
+.default("5000");
+const REQUEST_TIMEOUT: Property<NonZeroU64> = Property::new(
+    "requestTimeout",
+    "A whole request and its answer may take this many milliseconds more than `connectTimeout`.",
+)
+.default("5000");
+const CONTENT_TYPE_HEADER: Property<HeaderValue> =
+    Property::new("contentTypeHeader", "The requests' `Content-Type`.").default("text/plain");
+const ACCEPT_HEADER: Property<HeaderValue> =
+    Property::new("acceptHeader", "Their `Accept`.").default("text/plain");
+const PROXY: Property<HttpUrl> = Property::new(
+    "proxy",
+    "The URL of a proxy. None is taken from the environment, unless this is `${env:https_proxy}` or the like.",
+);
+
+pub const PROPERTIES: [Declaration; 6] = [
+    ENDPOINT.declaration,
+    CONNECT_TIMEOUT.declaration,
+    REQUEST_TIMEOUT.declaration,
+    CONTENT_TYPE_HEADER.declaration,
+    ACCEPT_HEADER.declaration,
+    PROXY.declaration,
+];
+
+/// An answer's body is read only so that its connection can be used again.
+const DRAINED_BYTES: u64 = 64 << 10;
+
+struct HttpUrl(Url);
+
+pub struct Endpoint {
+    url: Url,
+    proxy: Option<Url>,
+    headers: HeaderMap,
+    connect_timeout: Duration,
+    timeout: Duration,
+    /// Made at the first request, as it reads the system's certificates and starts a thread.
+    client: Option<Client>,
+}
+
+/// A request that got no status.
+#[derive(Debug, thiserror::Error)]
+#[error("its endpoint {}: {why}", if *.was_sent { "gave no answer" } else { "cannot be reached" })]
+pub struct Unanswered {
+    pub was_sent: bool,
+    why: String,
+}
+
+impl Value for HttpUrl {
+    fn parse(text: &str) -> Result<Self, String> {
+        let url = Url::parse(text).ok();
+        let url =
+            url.filter(|url| matches!(url.scheme(), "http" | "https") && !text.contains(" #"));
+        url.map(HttpUrl)
+            .ok_or("a URL that starts with http:// or https://".into())
+    }
+}
+
+impl Value for HeaderValue {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse()
+            .map_err(|_| "text with no control character".into())
+    }
+}
+
+impl Endpoint {
+    pub fn read(settings: &Settings) -> Result<Endpoint, Invalid> {
+        let millis = |property| {
+            Duration::from_millis(NonZeroU64::get(settings.get(property)).min(u32::MAX.into()))
+        };
+        let connect_timeout = millis(&CONNECT_TIMEOUT);
+        Ok(Endpoint {
+            proxy: settings.optional(&PROXY).map(|proxy| proxy.0),
+            headers: HeaderMap::from_iter([
+                (CONTENT_TYPE, settings.get(&CONTENT_TYPE_HEADER)),
+                (ACCEPT, settings.get(&ACCEPT_HEADER)),
+            ]),
+            connect_timeout,
+            timeout: connect_timeout + millis(&REQUEST_TIMEOUT),
+            client: None,
+            url: settings.require(&ENDPOINT)?.0,
+        })
+    }
+
+    pub fn post(&mut self, body: Bytes) -> Result<StatusCode, Unanswered> {
+        let client = match &self.client {
+            Some(client) => client,
+            None => self.client.insert(self.client()?),
+        };
+        // A request's own timeout, unlike the client's, also covers the whole of the answer.
+        let request = client.post(self.url.clone()).timeout(self.timeout);
+        let answer = request.body(body).send()?;
+        let status = answer.status();
+        let _ = std::io::copy(&mut answer.take(DRAINED_BYTES), &mut std::io::sink());
+        Ok(status)
+    }
+
+    fn client(&self) -> reqwest::Result<Client> {
+        // It fails only if one is installed already.
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum exchange, but builds with only a C compiler"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut builder = Client::builder()
+            .no_proxy()
+            // Following one would turn the POST into a GET, whose 200 would pass for a delivery.
+            .redirect(redirect::Policy::none())
+            .connect_timeout(self.connect_timeout)
+            .http1_title_case_headers()
+            .user_agent(concat!("flume-wal/", env!("CARGO_PKG_VERSION")))
+            .default_headers(self.headers.clone());
+        if let Some(proxy) = &self.proxy {
+            builder = builder.proxy(Proxy::all(proxy.clone())?);
+        }
+        // Plain HTTP must work on a machine that has no certificates.
+        if self
+            .proxy
+            .iter()
+            .chain([&self.url])
+            .all(|url| url.scheme() == "http")
+        {
+            builder = builder.tls_certs_only([]);
+        }
+        builder.build()
+    }
+}
+
+impl From<reqwest::Error> for Unanswered {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        Unanswered {
+            was_sent: !error.is_connect() && !error.is_builder(),
+            why: causes.last().unwrap_or(&error).to_string(),
+        }
+    }
+}

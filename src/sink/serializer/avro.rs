@@ -1,0 +1,80 @@
+//! Avro's object container file, with Flume's schema for an event.
+//!
+//! It is written here, not by an Avro library, because a claim needs the same bytes twice and
+//! blocks that are appended to a file without reading it.
+
+use std::io;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::Codec;
+use crate::event::Event;
+
+const SCHEMA: &str = r#"{"type":"record","name":"Event","fields":[{"name":"headers","type":{"type":"map","values":"string"}},{"name":"body","type":"bytes"}]}"#;
+
+/// All that decides the bytes of one file, besides its events.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Container {
+    pub codec: Codec,
+    /// A block ends with the event that brings it to this size, before compression.
+    pub block_bytes: usize,
+    /// Follows the header and each block.
+    pub marker: [u8; 16],
+}
+
+impl Container {
+    pub fn header(&self) -> Vec<u8> {
+        let mut header = b"Obj\x01".to_vec();
+        let metadata = [("avro.schema", SCHEMA), ("avro.codec", self.codec.name())];
+        put_map(metadata.len(), metadata.into_iter(), &mut header);
+        header.extend(self.marker);
+        header
+    }
+
+    /// Whole blocks. Where they end does not depend on how the events were batched.
+    pub fn blocks<'a>(&self, events: impl Iterator<Item = Event<'a>>) -> io::Result<Vec<Bytes>> {
+        let mut events = events.peekable();
+        let (mut parts, mut records, mut count) = (Vec::new(), Vec::new(), 0);
+        while let Some(event) = events.next() {
+            put_map(event.headers().count(), event.headers(), &mut records);
+            put_bytes(event.body(), &mut records);
+            count += 1;
+            if records.len() >= self.block_bytes || events.peek().is_none() {
+                let next = Vec::with_capacity(events.peek().map_or(0, |_| records.len() * 9 / 8));
+                let data = self.codec.compress(std::mem::replace(&mut records, next))?;
+                let mut head = Vec::new();
+                put_length(std::mem::take(&mut count), &mut head);
+                put_length(data.len(), &mut head);
+                parts.extend([head, data, self.marker.to_vec()].map(Bytes::from));
+            }
+        }
+        Ok(parts)
+    }
+}
+
+fn put_map<'a>(len: usize, pairs: impl Iterator<Item = (&'a str, &'a str)>, out: &mut Vec<u8>) {
+    if len > 0 {
+        put_length(len, out);
+        for (key, value) in pairs {
+            put_bytes(key.as_bytes(), out);
+            put_bytes(value.as_bytes(), out);
+        }
+    }
+    put_length(0, out);
+}
+
+fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    put_length(bytes.len(), out);
+    out.extend_from_slice(bytes);
+}
+
+/// Avro's `long`, for one that is not negative: doubled, then seven bits at a time.
+fn put_length(length: usize, out: &mut Vec<u8>) {
+    let mut rest = length << 1;
+    while rest >= 0x80 {
+        out.push(rest as u8 | 0x80);
+        rest >>= 7;
+    }
+    out.push(rest as u8);
+}
