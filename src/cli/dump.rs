@@ -44,11 +44,17 @@ struct Line<'a> {
 }
 
 #[derive(Serialize)]
-enum Body<'a> {
+pub enum Body<'a> {
     #[serde(rename = "body")]
     Text(&'a str),
     #[serde(rename = "body_bytes")]
     Bytes(&'a [u8]),
+}
+
+impl<'a> Body<'a> {
+    pub fn of(bytes: &'a [u8]) -> Self {
+        str::from_utf8(bytes).map_or(Body::Bytes(bytes), Body::Text)
+    }
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
@@ -103,8 +109,7 @@ fn dump(arguments: &Arguments, channel: &str, view: &LogView) -> Result<Vec<Stri
                     number,
                     ingested_ms: batch.ingested_ms(),
                     headers: event.headers().collect(),
-                    body: str::from_utf8(event.body())
-                        .map_or(Body::Bytes(event.body()), Body::Text),
+                    body: Body::of(event.body()),
                     reason: state.dead.get(number).map(|(_, reason)| reason.as_str()),
                 };
                 serde_json::to_writer(&mut out, &line).map_err(io::Error::from)?;

@@ -8,6 +8,7 @@ mod offsets;
 mod reload;
 mod repair;
 mod target;
+mod try_lines;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -38,6 +39,8 @@ enum Command {
     Agent(agent::Arguments),
     /// Check a configuration, and show its flows and what each guarantees
     Check(check::Arguments),
+    /// Run lines from stdin through a source's interceptors and selector, and show the result
+    Try(try_lines::Arguments),
     /// Show each channel's backlog and, if it is stuck, why
     Inspect(inspect::Arguments),
     /// Have the running agent read its configuration again
@@ -62,6 +65,7 @@ pub fn main(registry: &Registry) -> ExitCode {
     let verdict = match Arguments::parse().command {
         Command::Agent(arguments) => agent::run(&arguments, registry),
         Command::Check(arguments) => check::run(&arguments, registry),
+        Command::Try(arguments) => try_lines::run(&arguments, registry),
         Command::Inspect(arguments) => inspect::run(&arguments, registry),
         Command::Reload(arguments) => reload::run(&arguments, registry),
         Command::Offsets(arguments) => offsets::run(&arguments, registry),

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::{Component, Declaration, Property};
+use super::{Component, Property};
+use crate::charset::{BadBytes, Charset};
 
 /// Gives the value of a key, or says why there is none. The reason never holds a value.
 pub type Filter = Box<dyn Fn(&str) -> Result<String, String>>;
@@ -18,6 +19,8 @@ const COMMAND: Property<String> = Property::new(
     "command",
     "Words separated by blanks, with no shell. The key is added as the last.",
 );
+const CHARSET: Property<Charset> =
+    Property::new("charset", "The character set of its output.").default("UTF-8");
 const TIMEOUT: Property<NonZeroU64> = Property::new(
     "timeout",
     "Milliseconds after which the command is killed and the lookup fails.",
@@ -43,15 +46,18 @@ pub const TYPES: &[Component<Filter>] = &[
         properties: &[
             COMMAND.declaration,
             TIMEOUT.declaration,
-            Declaration::unused(
-                "charset",
-                "No effect: a line that is not UTF-8 fails the lookup.",
-            ),
+            CHARSET.declaration,
         ],
         build: |settings| {
             let timeout = Duration::from_millis(settings.get(&TIMEOUT).get());
-            let command = settings.require(&COMMAND)?;
-            Ok(Box::new(move |key| first_line(&command, key, timeout)))
+            let (charset, command) = (settings.get(&CHARSET), settings.require(&COMMAND)?);
+            Ok(Box::new(move |key| {
+                let line = first_line(&command, key, timeout)?;
+                let line = charset.decode(&line, BadBytes::Fail);
+                Ok(line
+                    .map_err(|_| "its command's output is not in its `charset`")?
+                    .into())
+            }))
         },
     },
 ];
@@ -60,7 +66,7 @@ fn variable(name: &str) -> Result<String, String> {
     std::env::var(name).map_err(|_| "the variable is not set, or is not UTF-8".into())
 }
 
-fn first_line(command: &str, key: &str, timeout: Duration) -> Result<String, String> {
+fn first_line(command: &str, key: &str, timeout: Duration) -> Result<Vec<u8>, String> {
     let mut words = command.split_whitespace();
     let mut child = Command::new(words.next().unwrap_or_default())
         .args(words)
@@ -75,9 +81,12 @@ fn first_line(command: &str, key: &str, timeout: Duration) -> Result<String, Str
     let (group, output) = (Pid::from_child(&child), child.stdout.take());
     let (answer, answered) = mpsc::channel();
     std::thread::spawn(move || {
-        let mut line = String::new();
+        let mut line = Vec::new();
         let mut output = BufReader::new(output.expect("it was piped"));
-        let read = output.by_ref().take(MAX_LINE_BYTES).read_line(&mut line);
+        let read = output
+            .by_ref()
+            .take(MAX_LINE_BYTES)
+            .read_until(b'\n', &mut line);
         // Something that the command left running may keep the pipe open for good.
         std::thread::spawn(move || std::io::copy(&mut output, &mut std::io::sink()));
         let _ = answer.send((child.wait(), read.map(|_| line)));
@@ -90,7 +99,7 @@ fn first_line(command: &str, key: &str, timeout: Duration) -> Result<String, Str
         (Ok(status), _) if !status.success() => Err(format!("its command ended with {status}")),
         (Err(error), _) | (_, Err(error)) => Err(format!("its command's output is lost: {error}")),
         (_, Ok(line)) if (1..MAX_LINE_BYTES).contains(&(line.len() as u64)) => {
-            Ok(line.trim_end_matches(['\r', '\n']).to_owned())
+            Ok(line.trim_ascii_end().to_vec())
         }
         _ => Err("its command printed nothing, or a line of 64 KiB or more".into()),
     }

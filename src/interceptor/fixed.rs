@@ -1,16 +1,12 @@
 //! The `static` interceptor.
 
-use super::{Interceptor, set_header};
+use super::{Interceptor, preserve_existing, set_header};
 use crate::config::{Component, Property};
 use crate::event::Batch;
 
 const KEY: Property<String> = Property::new("key", "The header's name.").default("key");
 const VALUE: Property<String> = Property::new("value", "Its value.").default("value");
-const PRESERVE: Property<bool> = Property::new(
-    "preserveExisting",
-    "Whether an event that has the header keeps its own.",
-)
-.default("true");
+const PRESERVE: Property<bool> = preserve_existing("true");
 
 pub const STATIC: Component<Box<dyn Interceptor>> = Component {
     name: "static",
@@ -34,6 +30,6 @@ struct Static {
 
 impl Interceptor for Static {
     fn intercept(&self, batch: Batch, _: &mut Vec<(Batch, String)>) -> Batch {
-        set_header(batch, &self.key, &self.value, self.preserve)
+        set_header(batch, &self.key, self.value.as_str().into(), self.preserve)
     }
 }

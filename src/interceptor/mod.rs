@@ -1,13 +1,30 @@
 //! Interceptors, which change, drop or reject a source's events before they are stored.
 
 mod fixed;
+mod host;
+mod regex_extractor;
+mod regex_filter;
+mod remove_header;
+mod search_replace;
 mod timestamp;
+mod uuid;
 
-use crate::config::Component;
+use std::collections::BTreeMap;
+
+use crate::config::{Component, Property};
 use crate::event::{Batch, Column, Values};
 
 /// The built-in types.
-pub const TYPES: &[Component<Box<dyn Interceptor>>] = &[fixed::STATIC, timestamp::TIMESTAMP];
+pub const TYPES: &[Component<Box<dyn Interceptor>>] = &[
+    timestamp::TIMESTAMP,
+    host::HOST,
+    fixed::STATIC,
+    uuid::UUID,
+    remove_header::REMOVE_HEADER,
+    regex_filter::REGEX_FILTER,
+    regex_extractor::REGEX_EXTRACTOR,
+    search_replace::SEARCH_REPLACE,
+];
 
 /// One step between a source and its selector.
 pub trait Interceptor: Send + Sync {
@@ -16,13 +33,61 @@ pub trait Interceptor: Send + Sync {
     fn intercept(&self, batch: Batch, rejected: &mut Vec<(Batch, String)>) -> Batch;
 }
 
-/// Sets a header to one value, on all events or, with `preserve`, on those that lack it.
-fn set_header(mut batch: Batch, name: &str, value: &str, preserve: bool) -> Batch {
-    let column = match batch.header(name).filter(|_| preserve) {
-        None => value.into(),
-        Some(Column::Same(_)) => return batch,
+/// The events of one batch that an interceptor cannot handle.
+#[derive(Default)]
+pub struct Refusals(BTreeMap<String, Vec<usize>>);
+
+impl Refusals {
+    /// Notes the event at `index`, which is after any noted before. The log keeps the reason with
+    /// each run of dead letters, so it should be short and say nothing of the one event.
+    pub fn add(&mut self, index: usize, reason: String) {
+        self.0.entry(reason).or_default().push(index);
+    }
+
+    /// Adds the noted events of `batch` to `rejected`. They should still be as they came.
+    pub fn reject(&self, batch: &Batch, rejected: &mut Vec<(Batch, String)>) {
+        rejected.extend(
+            self.0
+                .iter()
+                .map(|(reason, at)| (batch.select(at), reason.clone())),
+        );
+    }
+
+    /// `batch` without the noted events.
+    pub fn remove_from(&self, batch: Batch) -> Batch {
+        if self.0.is_empty() {
+            return batch;
+        }
+        let mut passes = vec![true; batch.len()];
+        self.0
+            .values()
+            .flatten()
+            .for_each(|&index| passes[index] = false);
+        batch.select(&Vec::from_iter(
+            (0..batch.len()).filter(|&index| passes[index]),
+        ))
+    }
+}
+
+const fn preserve_existing(default: &'static str) -> Property<bool> {
+    Property::new(
+        "preserveExisting",
+        "Whether an event that has the header keeps its own.",
+    )
+    .default(default)
+}
+
+/// Sets a header on the events for which `new` has a value; with `preserve`, only where they lack it.
+pub fn set_header(mut batch: Batch, name: &str, new: Column, preserve: bool) -> Batch {
+    let column = match batch.header(name) {
+        None => new,
         Some(old) => {
-            Values::from_iter((0..batch.len()).map(|at| old.get(at).or(Some(value)))).into()
+            let (first, second) = if preserve { (old, &new) } else { (&new, old) };
+            let either = |at| first.get(at).or_else(|| second.get(at));
+            match first {
+                Column::Same(_) => first.clone(),
+                Column::Each(_) => Values::from_iter((0..batch.len()).map(either)).into(),
+            }
         }
     };
     batch.set_header(name, column);

@@ -1,16 +1,12 @@
 //! The `timestamp` interceptor.
 
-use super::{Interceptor, set_header};
+use super::{Interceptor, preserve_existing, set_header};
 use crate::config::{Component, Property};
 use crate::event::Batch;
 
 const HEADER: Property<String> =
     Property::new("headerName", "The header's name.").default("timestamp");
-const PRESERVE: Property<bool> = Property::new(
-    "preserveExisting",
-    "Whether an event that has the header keeps its own.",
-)
-.default("false");
+const PRESERVE: Property<bool> = preserve_existing("false");
 
 pub const TIMESTAMP: Component<Box<dyn Interceptor>> = Component {
     name: "timestamp",
@@ -33,6 +29,6 @@ struct Timestamp {
 impl Interceptor for Timestamp {
     fn intercept(&self, batch: Batch, _: &mut Vec<(Batch, String)>) -> Batch {
         let now = batch.ingested_ms().to_string();
-        set_header(batch, &self.header, &now, self.preserve)
+        set_header(batch, &self.header, now.as_str().into(), self.preserve)
     }
 }

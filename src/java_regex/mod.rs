@@ -3,26 +3,52 @@
 //! A pattern runs on the `regex` crate, in linear time, wherever that gives Java's answer. Only
 //! lookaround, backreferences and possessive forms need backtracking, which is limited.
 
+mod replace;
 mod translate;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use regex_automata::util::primitives::NonMaxUsize;
+use regex_automata::{Input, meta};
 
 use crate::config::Value;
 use translate::{Anchors, translate};
 
+pub use replace::Replacement;
+
 /// A compiled pattern that is searched for anywhere in a text.
 #[derive(Clone, Debug)]
 pub struct JavaRegex {
-    /// Right for every text without a line terminator.
-    linear: Option<regex::Regex>,
+    /// Right for every text that [is one line](is_one_line).
+    linear: Option<meta::Regex>,
     /// Right for every text. Absent where `linear` is.
     exact: Option<fancy_regex::Regex>,
+    /// The name of each group, if it has one. The first is the whole match.
+    names: Vec<Option<String>>,
 }
+
+/// A text to search, with the engine that suits it.
+pub struct Search<'r, 't> {
+    engine: Engine<'r>,
+    text: Cow<'t, str>,
+}
+
+#[derive(Clone, Copy)]
+enum Engine<'r> {
+    Linear(&'r meta::Regex),
+    Exact(&'r fancy_regex::Regex),
+}
+
+/// Where the groups of a match are. One serves for any number of searches.
+pub struct Groups(Vec<Option<NonMaxUsize>>);
 
 /// A compiled pattern that must match a whole text, such as a file name.
 #[derive(Clone, Debug)]
 pub struct WholeRegex(JavaRegex);
 
-/// What ends a line for Java's `.`, `^` and `$`.
-const TERMINATORS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
+/// What a search that was given up says.
+const TOO_HARD: &str = "the regular expression backtracks too much on this text";
 
 impl JavaRegex {
     /// Compiles `pattern`, or says what is wrong with it.
@@ -34,24 +60,107 @@ impl JavaRegex {
     ///
     /// It is an error if backtracking takes more than a million steps.
     pub fn is_match(&self, text: &[u8]) -> Result<bool, String> {
-        let text = String::from_utf8_lossy(text);
-        match (&self.linear, &self.exact) {
-            (Some(linear), None) => Ok(linear.is_match(&text)),
-            (Some(linear), _) if !text.contains(TERMINATORS) => Ok(linear.is_match(&text)),
-            (_, Some(exact)) => exact.is_match(&*text).map_err(|error| error.to_string()),
-            (None, None) => unreachable!("one of the two is always compiled"),
+        let Search { engine, text } = self.search(text);
+        match engine {
+            Engine::Linear(regex) => Ok(regex.is_match(&*text)),
+            Engine::Exact(regex) => regex.is_match(&*text).map_err(|_| TOO_HARD.into()),
         }
+    }
+
+    /// Prepares to find matches in `text`, which is read as by [`is_match`](Self::is_match).
+    pub fn search<'t>(&self, text: &'t [u8]) -> Search<'_, 't> {
+        let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(text);
+        let engine = match (&self.linear, &self.exact) {
+            (Some(linear), None) => Engine::Linear(linear),
+            (Some(linear), _) if is_one_line(&text) => Engine::Linear(linear),
+            (_, Some(exact)) => Engine::Exact(exact),
+            (None, None) => unreachable!("one of the two is always compiled"),
+        };
+        Search { engine, text }
+    }
+
+    /// The number of its last group.
+    pub fn last_group(&self) -> usize {
+        self.names.len() - 1
     }
 
     fn compile(pattern: &str, before: &str, after: &str) -> Result<JavaRegex, String> {
         let simple = translate(pattern, Anchors::OneLine)?;
         let exact = translate(pattern, Anchors::Exact)?;
         let enclose = |text: &str| format!("{before}{text}{after}");
-        let linear = (!simple.backtracks).then(|| regex::Regex::new(&enclose(&simple.text)));
-        let linear = linear.transpose().map_err(reason)?;
-        let exact = (exact.backtracks).then(|| fancy_regex::Regex::new(&enclose(&exact.text)));
-        let exact = exact.transpose().map_err(reason)?;
-        Ok(JavaRegex { linear, exact })
+        let linear = (!simple.backtracks).then(|| linear(&enclose(&simple.text)));
+        let backtracking =
+            (exact.backtracks).then(|| fancy_regex::Regex::new(&enclose(&exact.text)));
+        Ok(JavaRegex {
+            linear: linear.transpose()?,
+            exact: backtracking.transpose().map_err(reason)?,
+            names: exact.names,
+        })
+    }
+}
+
+impl Search<'_, '_> {
+    /// The text, which [`Groups`] point into.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether a match starts at `from` or later. If so, `groups` tell where the first is.
+    pub fn find(&self, from: usize, groups: &mut Groups) -> Result<bool, String> {
+        let regex = match self.engine {
+            Engine::Exact(regex) => regex,
+            Engine::Linear(regex) => {
+                groups.0.fill(None);
+                let input = Input::new(self.text()).range(from..);
+                return Ok(regex.search_slots(&input, &mut groups.0).is_some());
+            }
+        };
+        let Some(found) = regex
+            .captures_from_pos(self.text(), from)
+            .map_err(|_| TOO_HARD)?
+        else {
+            return Ok(false);
+        };
+        for (number, slots) in groups.0.chunks_mut(2).enumerate() {
+            let group = found.get(number);
+            slots[0] = group.and_then(|group| NonMaxUsize::new(group.start()));
+            slots[1] = group.and_then(|group| NonMaxUsize::new(group.end()));
+        }
+        Ok(true)
+    }
+
+    /// Calls `each` with the place and the groups of every match, in order.
+    pub fn for_each(
+        &self,
+        groups: &mut Groups,
+        mut each: impl FnMut(Range<usize>, &Groups) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let mut from = 0;
+        while from <= self.text.len() && self.find(from, groups)? {
+            let found = groups.get(0).ok_or(TOO_HARD)?;
+            // Unlike Rust, Java lets an empty match follow straight on another match.
+            let next = self.text[found.end..]
+                .chars()
+                .next()
+                .map_or(1, char::len_utf8);
+            from = found.end + if found.is_empty() { next } else { 0 };
+            each(found, groups)?;
+        }
+        Ok(())
+    }
+}
+
+impl Groups {
+    /// Room for the whole match and the groups up to `last`. With 0, a search is faster.
+    pub fn up_to(last: usize) -> Groups {
+        Groups(vec![None; 2 * (last + 1)])
+    }
+
+    /// Where group `number` is, if it took part in the match.
+    pub fn get(&self, number: usize) -> Option<Range<usize>> {
+        let slot = |at: usize| Some((*self.0.get(at)?)?.get());
+        // A backtracking engine can leave the two ends from different rounds of a repetition.
+        Some(slot(2 * number)?..slot(2 * number + 1)?).filter(|range| range.start <= range.end)
     }
 }
 
@@ -65,6 +174,24 @@ impl WholeRegex {
     pub fn matches(&self, text: &[u8]) -> bool {
         self.0.is_match(text).unwrap_or(false)
     }
+}
+
+fn linear(pattern: &str) -> Result<meta::Regex, String> {
+    meta::Regex::new(pattern).map_err(|error| {
+        error
+            .syntax_error()
+            .map_or("it is too large".into(), reason)
+    })
+}
+
+/// Whether `text` has something on its first line and no second line. A CR, an LF or both may end it.
+fn is_one_line(text: &str) -> bool {
+    let text = text.strip_suffix('\n').unwrap_or(text);
+    let text = text.strip_suffix('\r').unwrap_or(text);
+    let has_rare_break = || text.contains(['\u{85}', '\u{2028}', '\u{2029}']);
+    !text.is_empty()
+        && memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_none()
+        && (text.is_ascii() || !has_rare_break())
 }
 
 /// The last line of an error; the others quote the translated pattern, which the user never wrote.
@@ -122,6 +249,7 @@ mod tests {
         (r"[a-z&&[^b]]", "a", "b"),
         (r"(?<x>a)\k<x>\1(?!b)", "aaa", "aaab"),
         (r"(?x) a b # remark", "ab", "a b"),
+        (r"[\ud800\udc00-\udbff\udfff\ud800-\udfff]", "😀", "é"),
         (r"a{2}}]", "aa}]", "a}]"),
     ];
 

@@ -7,7 +7,7 @@ use std::fmt::Write;
 /// How `^` and `$` are written.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Anchors {
-    /// As the two ends of the text, which is right if it has no line terminator.
+    /// With no lookaround, which is right for a text of one line.
     OneLine,
     /// With lookaround.
     Exact,
@@ -17,6 +17,8 @@ pub struct Translated {
     pub text: String,
     /// Whether only `fancy-regex` can run it.
     pub backtracks: bool,
+    /// The name of each group, from the whole match on. In `text` they only have numbers.
+    pub names: Vec<Option<String>>,
 }
 
 pub fn translate(pattern: &str, anchors: Anchors) -> Result<Translated, String> {
@@ -26,7 +28,7 @@ pub fn translate(pattern: &str, anchors: Anchors) -> Result<Translated, String> 
         anchors,
         flags: String::new(),
         outer_flags: Vec::new(),
-        groups: 0,
+        names: vec![None],
         backtracks: false,
     };
     let mut text = String::new();
@@ -36,8 +38,14 @@ pub fn translate(pattern: &str, anchors: Anchors) -> Result<Translated, String> 
     if !translator.outer_flags.is_empty() {
         return Err("unclosed group".into());
     }
-    let backtracks = translator.backtracks;
-    Ok(Translated { text, backtracks })
+    let Translator {
+        backtracks, names, ..
+    } = translator;
+    Ok(Translated {
+        text,
+        backtracks,
+        names,
+    })
 }
 
 /// Replaces each `\Q...\E` with escapes.
@@ -64,7 +72,8 @@ fn hex(c: char) -> String {
 }
 
 enum Atom {
-    Char(char),
+    /// A code point. It may be half of a surrogate pair, which no text has.
+    Char(u32),
     /// What may stand between the brackets of a class.
     Set(String),
 }
@@ -75,7 +84,7 @@ struct Translator<'a> {
     /// The letters of the flags that are on.
     flags: String,
     outer_flags: Vec<String>,
-    groups: usize,
+    names: Vec<Option<String>>,
     backtracks: bool,
 }
 
@@ -108,7 +117,7 @@ impl<'a> Translator<'a> {
                 self.quantifier(format!("{{{bounds}}}"))
             }
             '\\' => self.escape()?,
-            _ => self.standalone(Atom::Char(c)),
+            _ => self.standalone(Atom::Char(c.into())),
         })
     }
 
@@ -129,11 +138,15 @@ impl<'a> Translator<'a> {
             return Ok(self.backtracking(format!("({kind}")));
         }
         if self.eat("?<") {
-            self.groups += 1;
-            return Ok(format!("(?<{}>", self.until('>')?));
+            let name = Some(self.until('>')?.to_owned());
+            if self.names.contains(&name) {
+                return Err("two groups of the same name".into());
+            }
+            self.names.push(name);
+            return Ok("(".into());
         }
         if !self.eat("?") {
-            self.groups += 1;
+            self.names.push(None);
             return Ok("(".into());
         }
         let mut on = true;
@@ -163,7 +176,7 @@ impl<'a> Translator<'a> {
 
     fn line_end(&mut self, any_line: bool) -> String {
         if self.anchors == Anchors::OneLine {
-            return r"\z".into();
+            return if self.has('d') { "(?m:$)" } else { "(?mR:$)" }.into();
         }
         let (terminators, whole) = (self.terminators(), self.outside_crlf());
         let crlf = if self.has('d') { "" } else { r"\r\n|" };
@@ -189,13 +202,14 @@ impl<'a> Translator<'a> {
             'G' => self.backtracking(r"\G".into()),
             'R' => format!(r"(?:\r\n|[\x0b\x0c{TERMINATORS}])"),
             'k' if self.eat("<") => {
-                let name = self.until('>')?;
-                self.backreference(format!(r"\k<{name}>"))
+                let name = Some(self.until('>')?.to_owned());
+                let number = self.names.iter().position(|known| *known == name);
+                self.backreference(format!(r"\{}", number.ok_or("an unknown group name")?))
             }
             first @ '1'..='9' => {
                 let mut number = first as usize - '0' as usize;
                 while let Some(digit) = self.rest.chars().next().and_then(|c| c.to_digit(10))
-                    && number * 10 + digit as usize <= self.groups
+                    && number * 10 + (digit as usize) < self.names.len()
                 {
                     number = number * 10 + digit as usize;
                     self.next()?;
@@ -231,7 +245,7 @@ impl<'a> Translator<'a> {
             }
             'x' => self.number(16, 2, 2)?,
             'u' => match self.number(16, 4, 4)? {
-                high @ 0xd800..0xdc00 if self.eat(r"\u") => {
+                high @ 0xd800..0xdc00 if self.is_at_low_surrogate() && self.eat(r"\u") => {
                     0x10000 + ((high & 0x3ff) << 10) + (self.number(16, 4, 4)? & 0x3ff)
                 }
                 code => code,
@@ -239,8 +253,18 @@ impl<'a> Translator<'a> {
             _ if c.is_ascii_alphabetic() => return self.named_set(c).map(Atom::Set),
             _ => c as u32,
         };
-        let c = char::from_u32(code).ok_or("an escape that is no character")?;
-        Ok(Atom::Char(c))
+        if code > char::MAX.into() {
+            return Err("an escape that is no character".into());
+        }
+        Ok(Atom::Char(code))
+    }
+
+    fn is_at_low_surrogate(&self) -> bool {
+        let digits = self
+            .rest
+            .get(2..6)
+            .and_then(|digits| u32::from_str_radix(digits, 16).ok());
+        digits.is_some_and(|unit| (0xdc00..0xe000).contains(&unit))
     }
 
     fn named_set(&mut self, letter: char) -> Result<String, String> {
@@ -284,13 +308,13 @@ impl<'a> Translator<'a> {
 
     fn class_atom(&mut self, c: char) -> Result<Atom, String> {
         if c != '\\' {
-            return Ok(Atom::Char(c));
+            return Ok(Atom::Char(c.into()));
         }
         let escaped = self.next()?;
         self.escaped_atom(escaped)
     }
 
-    fn range_end(&mut self, first: char) -> Result<char, String> {
+    fn range_end(&mut self, first: u32) -> Result<u32, String> {
         if self.rest.starts_with("-]") || self.rest.starts_with("-[") || !self.eat("-") {
             return Ok(first);
         }
@@ -302,7 +326,15 @@ impl<'a> Translator<'a> {
     }
 
     /// The characters from `first` to `last`, and under `(?i)` their other ASCII case.
-    fn range(&self, first: char, last: char) -> String {
+    fn range(&self, first: u32, last: u32) -> String {
+        let ends = (
+            char::from_u32(first).unwrap_or('\u{e000}'),
+            char::from_u32(last).unwrap_or('\u{d7ff}'),
+        );
+        let (first, last) = ends;
+        if first > last {
+            return r"[^\x00-\x{10ffff}]".into();
+        }
         let mut text = format!("{}-{}", hex(first), hex(last));
         if self.has('i') {
             let letters = ('A'..='z').filter(char::is_ascii_alphabetic);
@@ -315,8 +347,10 @@ impl<'a> Translator<'a> {
 
     fn standalone(&self, atom: Atom) -> String {
         self.folded(match atom {
-            Atom::Char(c) if self.has('i') => format!("[{}]", self.range(c, c)),
-            Atom::Char(c) => hex(c),
+            Atom::Char(code) => match char::from_u32(code) {
+                Some(c) if !self.has('i') => hex(c),
+                _ => format!("[{}]", self.range(code, code)),
+            },
             Atom::Set(set) => set,
         })
     }

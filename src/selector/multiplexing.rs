@@ -104,23 +104,24 @@ impl Selector for Multiplexing {
             });
         };
         // Events are gathered by channel, not by value, so that each channel gets them in order.
-        let mut chosen = vec![[Vec::new(), Vec::new()]; self.channels];
+        // The batch waits for a channel that any of its events requires, so all may go along.
+        let mut chosen = vec![(Vec::new(), true); self.channels];
         let mut nowhere = Vec::new();
         for index in 0..batch.len() {
             let targets = self.targets(value(index));
             nowhere.extend(targets.is_empty().then_some(index));
             for target in targets {
-                chosen[target.channel][usize::from(target.optional)].push(index);
+                let (indices, optional) = &mut chosen[target.channel];
+                indices.push(index);
+                *optional &= target.optional;
             }
         }
         let mut selections: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (channel, both) in chosen.into_iter().enumerate() {
-            for (indices, optional) in both.into_iter().zip([false, true]) {
-                selections
-                    .entry(indices)
-                    .or_default()
-                    .push(Target { channel, optional });
-            }
+        for (channel, (indices, optional)) in chosen.into_iter().enumerate() {
+            selections
+                .entry(indices)
+                .or_default()
+                .push(Target { channel, optional });
         }
         selections.remove(&Vec::new());
         routed.extend(selections.into_iter().map(|(indices, targets)| Routed {

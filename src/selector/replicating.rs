@@ -32,6 +32,14 @@ fn build(settings: &Settings) -> Result<Box<dyn Selector>, Invalid> {
             "add it to `channels`, or remove it here",
         );
     }
+    if let Some((key, _)) = settings.under("selector.mapping").entries().next() {
+        let message = "this source replicates, so its mappings are ignored";
+        settings.warn(
+            &format!("selector.mapping.{key}"),
+            message,
+            "set `selector.type = multiplexing`",
+        );
+    }
     let target = |(channel, name)| Target {
         channel,
         optional: optional.contains(name),

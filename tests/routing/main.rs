@@ -1,8 +1,16 @@
 //! The configuration, interceptors, selectors, serializers and the http sink, on the real binary.
 
+mod avro;
 mod configuration;
+#[cfg(feature = "http-sink")]
+mod http;
+mod interceptors;
+mod selectors;
 
-use harness::{Agent, Config, Scratch};
+use std::fs::{self, File};
+use std::process::{Command, Output};
+
+use harness::{Agent, Config, Readback, Scratch};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");
 
@@ -18,4 +26,41 @@ fn counting(source: &str, sink: &str) -> Config {
         .source("r1", "c1", &format!("type = seq\n{source}"))
         .channel("c1", "type = memory")
         .sink("k1", "c1", sink)
+}
+
+/// Runs `try` on `input`, in UTC.
+fn try_lines(config: &impl std::fmt::Display, options: &[&str], input: &[u8]) -> Output {
+    let (agent, dir) = agent(config);
+    fs::write(dir.join("input"), input).unwrap();
+    let mut command = Command::new(BINARY);
+    command
+        .args(["try", "-f"])
+        .arg(agent.config_file())
+        .args(options);
+    let input = File::open(dir.join("input")).unwrap();
+    command.env("TZ", "UTC").stdin(input).output().unwrap()
+}
+
+fn bodies(output: &dyn Readback) -> Vec<String> {
+    let mut bodies = Vec::new();
+    let mut add = |body: &[u8]| bodies.push(String::from_utf8_lossy(body).into_owned());
+    output.read(&mut add).unwrap();
+    bodies
+}
+
+/// Each JSON value in `text`.
+fn json(text: &[u8]) -> Vec<serde_json::Value> {
+    let values = serde_json::Deserializer::from_slice(text).into_iter();
+    values.map(Result::unwrap).collect()
+}
+
+/// Properties of a source whose interceptors have the given ones, which `;` separates.
+fn chain(interceptors: &[&str]) -> String {
+    let names = Vec::from_iter((0..interceptors.len()).map(|n| format!("i{n}")));
+    let mut text = format!("interceptors = {}\n", names.join(" "));
+    for (name, properties) in names.iter().zip(interceptors) {
+        let lines = properties.split(';').map(str::trim);
+        text.extend(lines.map(|line| format!("interceptors.{name}.{line}\n")));
+    }
+    text
 }

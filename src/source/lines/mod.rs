@@ -4,7 +4,6 @@
 //! leaves unconsumed, to be read again, so a position is always one that a restart can resume
 //! from, and the events do not depend on where reads happen to end.
 
-mod charset;
 mod container;
 mod join;
 #[cfg(test)]
@@ -15,9 +14,9 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use memchr::{memchr, memchr_iter, memrchr_iter};
 
+pub use crate::charset::{BadBytes, Charset};
 use crate::config::Value;
 use crate::event::{Batch, BatchBuilder, Column, MAX_EVENT_BYTES, Values, now_ms};
-pub use charset::{BadBytes, Charset};
 pub use container::Container;
 pub use join::Multiline;
 
