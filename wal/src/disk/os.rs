@@ -193,21 +193,8 @@ impl OsFile {
     fn read_direct(&self, offset: u64, len: usize) -> io::Result<Bytes> {
         let skip = (offset % BLOCK_BYTES) as usize;
         let mut pages = MmapMut::map_anon((skip + len).next_multiple_of(BLOCK_BYTES as usize))?;
-        let start = offset - skip as u64;
-        let filled = self
-            .fill(&mut pages, start)
-            .or_else(|_| self.fill_afresh(&mut pages, start))?;
+        let filled = self.fill(&mut pages, offset - skip as u64)?;
         Ok(Bytes::from_owner(pages).slice(skip..filled.clamp(skip, skip + len)))
-    }
-
-    /// Where a write-back has failed, ext4 can refuse direct reads until it is mounted again, though
-    /// the device is well. It still reads there through the page cache, which we empty first.
-    fn fill_afresh(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        rustix::fs::fadvise(&self.file, 0, None, Advice::DontNeed)?;
-        rustix::fs::fcntl_setfl(&self.file, OFlags::empty())?;
-        let filled = self.fill(buffer, offset);
-        rustix::fs::fcntl_setfl(&self.file, OFlags::DIRECT)?;
-        filled
     }
 
     fn map(&self, offset: u64, len: usize) -> io::Result<Bytes> {
