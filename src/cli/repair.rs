@@ -102,16 +102,17 @@ pub fn repair(arguments: &RepairArguments, registry: &Registry) -> Verdict {
         .collect();
     if !ok {
         done.push("nothing can be repaired while a log is absent".into());
-    } else if !requests.is_empty() {
-        control::repair(
-            &target.home,
-            &in_use().map(spec).collect::<Vec<_>>(),
-            requests,
-        )?;
-        done.push("the damage is written off; its segments are kept as *.damaged once their other events are delivered".into());
+    } else if !requests.is_empty() || !survey.running {
+        if !requests.is_empty() {
+            done.push("the damage is written off; its segments are kept as *.damaged once their other events are delivered".into());
+        }
+        // Also with no damage: opening the store records where each log ends, and so gets the
+        // agent past unreadable blocks that hold no commit.
+        let logs: Vec<_> = in_use().map(spec).collect();
+        control::repair(&target.home, &logs, requests)?;
     }
     let summary = if done.is_empty() {
-        "there was nothing to repair".into()
+        "there was no damage to write off".into()
     } else {
         done.join("; ")
     };
