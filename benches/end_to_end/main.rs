@@ -4,6 +4,7 @@
 
 mod access_log;
 mod backlog;
+mod interceptors;
 mod peers;
 mod quiet;
 mod shipper;
@@ -53,6 +54,8 @@ enum Job {
     Quiet,
     /// This agent's restart and drain after a kill with a large backlog.
     Backlog,
+    /// This agent's throughput with interceptors.
+    Interceptors,
 }
 
 fn main() -> io::Result<()> {
@@ -68,6 +71,12 @@ fn main() -> io::Result<()> {
     for job in options.jobs {
         let table = match job {
             Job::Throughput => throughput::run(dir.path(), &shippers, options.lines, options.runs),
+            Job::Interceptors => throughput::run(
+                dir.path(),
+                &interceptors::shippers(),
+                options.lines,
+                options.runs,
+            ),
             Job::Quiet => quiet::run(dir.path(), &shippers),
             Job::Backlog => backlog::run(dir.path(), options.backlog_gb),
         }?;

@@ -32,16 +32,19 @@ impl Shipper {
         Self {
             name: "flume-wal",
             program: BINARY.into(),
-            prepare: |program, site| {
-                let config = site.write_config(site.flume_config("", "", ""))?;
-                let mut command = Command::new(program);
-                command.args(["agent", "-n", "a1", "-f"]).arg(config);
-                command.arg("--data-dir").arg(&site.state);
-                Ok(command)
-            },
+            prepare: |program, site| Self::agent(program, site, ""),
             drain_option: Some("--drain"),
             max_lines: u64::MAX,
         }
+    }
+
+    /// This agent's command line, with more properties for its source.
+    pub fn agent(program: &Path, site: &Site, source: &str) -> io::Result<Command> {
+        let config = site.write_config(site.flume_config(source, "", ""))?;
+        let mut command = Command::new(program);
+        command.args(["agent", "-n", "a1", "-f"]).arg(config);
+        command.arg("--data-dir").arg(&site.state);
+        Ok(command)
     }
 
     /// The command line, with all that it prints going to the site's log.

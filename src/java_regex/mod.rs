@@ -3,6 +3,7 @@
 //! A pattern runs on the `regex` crate, in linear time, wherever that gives Java's answer. Only
 //! lookaround, backreferences and possessive forms need backtracking, which is limited.
 
+mod linear;
 mod replace;
 mod translate;
 
@@ -10,9 +11,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use regex_automata::util::primitives::NonMaxUsize;
-use regex_automata::{Input, meta};
 
 use crate::config::Value;
+use linear::Linear;
 use translate::{Anchors, translate};
 
 pub use replace::Replacement;
@@ -21,7 +22,7 @@ pub use replace::Replacement;
 #[derive(Clone, Debug)]
 pub struct JavaRegex {
     /// Right for every text that [is one line](is_one_line).
-    linear: Option<meta::Regex>,
+    linear: Option<Linear>,
     /// Right for every text. Absent where `linear` is.
     exact: Option<fancy_regex::Regex>,
     /// The name of each group, if it has one. The first is the whole match.
@@ -36,7 +37,7 @@ pub struct Search<'r, 't> {
 
 #[derive(Clone, Copy)]
 enum Engine<'r> {
-    Linear(&'r meta::Regex),
+    Linear(&'r Linear),
     Exact(&'r fancy_regex::Regex),
 }
 
@@ -62,7 +63,7 @@ impl JavaRegex {
     pub fn is_match(&self, text: &[u8]) -> Result<bool, String> {
         let Search { engine, text } = self.search(text);
         match engine {
-            Engine::Linear(regex) => Ok(regex.is_match(&*text)),
+            Engine::Linear(regex) => Ok(regex.is_match(&text)),
             Engine::Exact(regex) => regex.is_match(&*text).map_err(|_| TOO_HARD.into()),
         }
     }
@@ -88,7 +89,7 @@ impl JavaRegex {
         let simple = translate(pattern, Anchors::OneLine)?;
         let exact = translate(pattern, Anchors::Exact)?;
         let enclose = |text: &str| format!("{before}{text}{after}");
-        let linear = (!simple.backtracks).then(|| linear(&enclose(&simple.text)));
+        let linear = (!simple.backtracks).then(|| Linear::new(&enclose(&simple.text)));
         let backtracking =
             (exact.backtracks).then(|| fancy_regex::Regex::new(&enclose(&exact.text)));
         Ok(JavaRegex {
@@ -109,11 +110,7 @@ impl Search<'_, '_> {
     pub fn find(&self, from: usize, groups: &mut Groups) -> Result<bool, String> {
         let regex = match self.engine {
             Engine::Exact(regex) => regex,
-            Engine::Linear(regex) => {
-                groups.0.fill(None);
-                let input = Input::new(self.text()).range(from..);
-                return Ok(regex.search_slots(&input, &mut groups.0).is_some());
-            }
+            Engine::Linear(regex) => return Ok(regex.find(self.text(), from, &mut groups.0)),
         };
         let Some(found) = regex
             .captures_from_pos(self.text(), from)
@@ -174,14 +171,6 @@ impl WholeRegex {
     pub fn matches(&self, text: &[u8]) -> bool {
         self.0.is_match(text).unwrap_or(false)
     }
-}
-
-fn linear(pattern: &str) -> Result<meta::Regex, String> {
-    meta::Regex::new(pattern).map_err(|error| {
-        error
-            .syntax_error()
-            .map_or("it is too large".into(), reason)
-    })
 }
 
 /// Whether `text` has something on its first line and no second line. A CR, an LF or both may end it.

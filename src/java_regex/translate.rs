@@ -171,7 +171,7 @@ impl<'a> Translator<'a> {
             return r"\A".into();
         }
         let (terminators, whole) = (self.terminators(), self.outside_crlf());
-        self.backtracking(format!(r"(?:\A|(?<=[{terminators}]){whole}(?!\z))"))
+        self.backtracking(format!(r"(?:(?:\A|(?<=[{terminators}]){whole})(?!\z))"))
     }
 
     fn line_end(&mut self, any_line: bool) -> String {
@@ -275,8 +275,8 @@ impl<'a> Translator<'a> {
             's' => r"\x20\t-\r".into(),
             'h' => r"\t\x{180e}\p{Zs}".into(),
             'v' => format!(r"\x0b\x0c{TERMINATORS}"),
-            'p' if self.eat("{") => property(self.until('}')?, self.has('U'))?,
-            'p' => property(&self.next()?.to_string(), false)?,
+            'p' if self.eat("{") => property(self.until('}')?, self.has('U'), self.has('i'))?,
+            'p' => property(&self.next()?.to_string(), false, false)?,
             _ => return Err(format!(r"`\{letter}` is not supported")),
         };
         let not = if letter.is_uppercase() { "^" } else { "" };
@@ -414,7 +414,14 @@ impl<'a> Translator<'a> {
 }
 
 /// What Java's `\p{name}` stands for.
-fn property(name: &str, unicode: bool) -> Result<String, String> {
+fn property(name: &str, unicode: bool, any_case: bool) -> Result<String, String> {
+    let cased = "Lower Upper IsLowercase IsUppercase javaLowerCase javaUpperCase";
+    let name = match name {
+        "Lower" | "Upper" if any_case && !unicode => "Alpha",
+        "Ll" | "Lu" | "Lt" if any_case => "LC",
+        _ if any_case && cased.split(' ').any(|class| class == name) => "Cased",
+        _ => name,
+    };
     let posix = "Lower Upper ASCII Alpha Digit Alnum Punct Graph Print Blank Cntrl XDigit Space";
     if !unicode && posix.split(' ').any(|class| class == name) {
         return Ok(format!("[:{}:]", name.to_lowercase()));

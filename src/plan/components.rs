@@ -87,8 +87,9 @@ pub fn listed<'a>(
     }
     for (rest, _) in section.entries() {
         let name = rest.split('.').next().unwrap_or(rest);
-        // One with a type is a whole component that was left out on purpose.
-        let is_whole = || section.peek(&format!("{name}.type")).is_some();
+        // One with a type is a whole component that was left out on purpose, unless the
+        // list itself was forgotten.
+        let is_whole = || !names.is_empty() && section.peek(&format!("{name}.type")).is_some();
         if !names.iter().any(|listed| listed == name) && !is_whole() {
             let remedy = match nearest(name, names.iter().map(String::as_str)) {
                 Some(meant) => format!("did you mean `{meant}`?"),

@@ -7,5 +7,7 @@
 
 mod flume;
 mod generators;
+mod java;
+mod routing;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");

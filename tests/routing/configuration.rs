@@ -42,6 +42,7 @@ fn what_flume_ignores_in_silence_is_named() {
         "sources.r1.totalEvent = 1 => did you mean `a1.sources.r1.totalEvents`?
          source.r1.totalEvents = 1 => did you mean `a1.sources.r1.totalEvents`?
          sources.r1.intercepters.i.key = k => did you mean `a1.sources.r1.interceptors.i.key`?
+         sources.r1.interceptors.i.type = host => add it to `interceptors`
          sinks.kl.batchSize = 1 => did you mean `k1`?
          sinks.k1.type = file_roll; sinks.k1.sink.directory = d; sinks.k1.rollInterval = 0 => `a1.sinks.k1.sink.rollInterval`?
          sinks.k1.batchSize = 101 => `transactionCapacity` of channel `c1`, which is 100

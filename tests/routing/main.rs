@@ -13,6 +13,7 @@ use std::process::{Command, Output};
 use harness::{Agent, Config, Readback, Scratch};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");
+const SAMPLE: &str = include_str!("../../conf/sample/access.log");
 
 /// An agent that is not yet started, and its directory.
 fn agent(config: &impl std::fmt::Display) -> (Agent, Scratch) {

@@ -4,7 +4,7 @@ use harness::{Agent, Config, KillLoop, Readback, RolledFiles, Scratch};
 use serde_json::json;
 
 use crate::configuration::assert_findings;
-use crate::{BINARY, bodies, chain, counting, try_lines};
+use crate::{BINARY, SAMPLE, bodies, chain, counting, try_lines};
 
 /// A `seq` source into `c1` and `c2`, each with its own files.
 struct Fork {
@@ -168,6 +168,29 @@ fn try_shows_the_channels_of_each_line() {
     assert_eq!(
         (&events[0], &events[1]["fate"]),
         (&routed, &json!("dropped"))
+    );
+}
+
+#[test]
+fn the_example_sets_failures_apart_and_is_tried_as_the_manual_shows() {
+    let (dir, example) = (
+        Scratch::new(),
+        include_str!("../../conf/route-by-status.conf"),
+    );
+    let config = example.replace("demo/", &format!("{}/", dir.display()));
+    Agent::new(BINARY, &dir, &config).drain();
+    let failures = SAMPLE.lines().filter(|line| !line.contains("/static/"));
+    let failures = failures.filter(|line| line.contains("\" 404 ") || line.contains("\" 500 "));
+    assert_eq!(
+        RolledFiles::new(dir.join("failed")).count(),
+        failures.count() as u64
+    );
+
+    let shown = try_lines(&example, &[], SAMPLE.lines().next().unwrap().as_bytes()).stdout;
+    let shown = format!("status.conf\n{}```", String::from_utf8_lossy(&shown));
+    assert!(
+        include_str!("../../docs/configuration.md").contains(&shown),
+        "{shown}"
     );
 }
 

@@ -172,6 +172,15 @@ fn a_proxy_is_used_only_if_the_configuration_asks() {
     }
 }
 
+#[test]
+fn the_example_posts_the_sample() {
+    let server = Server::start(|_| Answer::Status(200));
+    let (mut agent, _dir) = agent(&include_str!("../../../conf/tail-to-http.conf"));
+    agent.wrap(&["env", &format!("ENDPOINT=http://{}/", server.address)]);
+    agent.drain();
+    assert_eq!(server.taken().concat(), crate::SAMPLE.as_bytes());
+}
+
 type Certificate = rcgen::CertifiedKey<rcgen::KeyPair>;
 
 fn certificate() -> Certificate {
