@@ -15,6 +15,7 @@ use wal::disk::Disk;
 use super::{Appetite, Events, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage};
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
 use crate::declarations;
+use crate::retry::Throttle;
 use endpoint::Endpoint;
 use policy::{Fate, Policy};
 
@@ -67,6 +68,8 @@ struct Http {
     /// The size of the next claim: twice what the last one got through.
     window: usize,
     staged: Option<Events>,
+    /// For the news of dead letters.
+    throttle: Throttle,
 }
 
 /// An event's number and body.
@@ -81,6 +84,7 @@ fn build(settings: &Settings) -> Result<Box<dyn Sink>, Invalid> {
         policy: policy?,
         window: 0,
         staged: None,
+        throttle: Throttle::default(),
     }))
 }
 
@@ -194,6 +198,9 @@ impl Http {
             (Fate::Never, &[(number, _)]) => {
                 claim.check_dead_letter_room()?;
                 let reason = format!("the http sink's endpoint answered {status}");
+                if self.throttle.allows(claim.disk().ticks_ms()) {
+                    tracing::warn!("some events become dead letters: {reason}");
+                }
                 progress
                     .rejected
                     .push(((number..number + 1).into(), reason));

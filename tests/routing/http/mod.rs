@@ -123,6 +123,7 @@ fn only_the_refused_lines_of_a_request_become_dead_letters() {
     );
     assert_eq!(server.taken().iter().map(Vec::len).max(), Some(160));
     assert_eq!(agent.run("dump", &["--dead-letters"]).stdout, "13\n77\n");
+    assert_eq!(agent.log().matches("become dead letters").count(), 1);
     agent.inspect().channel("c1").assert_balanced();
 }
 
