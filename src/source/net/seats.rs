@@ -168,16 +168,16 @@ impl Seats {
         taken >= self.limits.connections || (taken > 0 && !has_descriptor)
     }
 
-    /// Dismisses the client with the longest `delay`, if that is over the grace. One who was
-    /// dismissed before and is still here is about to make room, so then nobody else is.
+    /// Dismisses the client with the longest `delay`, if that is over the grace. One who was just
+    /// dismissed is about to make room, so then nobody else is.
     fn dismiss_worst(&self, mishap: Mishap, delay: fn(&Occupant, Instant) -> Option<Duration>) {
         let (taken, now) = (self.taken.borrow(), Instant::now());
-        if taken.values().any(|one| one.dismissed.get().is_some()) {
+        let mut dismissals = taken.values().filter_map(|one| one.dismissed.get());
+        if dismissals.any(|at| now - at < LAST_READS) {
             return;
         }
-        let delays = taken
-            .values()
-            .filter_map(|one| Some((delay(one, now)?, one)));
+        let staying = taken.values().filter(|one| one.dismissed.get().is_none());
+        let delays = staying.filter_map(|one| Some((delay(one, now)?, one)));
         if let Some((delay, worst)) = delays.max_by_key(|(delay, _)| *delay)
             && delay >= GRACE
         {
@@ -273,6 +273,11 @@ impl Seat {
         match poll(context) {
             Poll::Ready(output) => {
                 self.end_wait(way);
+                // A client that sends is not idle, even if it never reads its replies.
+                if let Some((since, _)) = &mut self.occupant.waits.borrow_mut()[Way::Write as usize]
+                {
+                    *since = Instant::now();
+                }
                 Poll::Ready(Some(output))
             }
             // The scheduler's budget also makes a socket pending, whatever it holds.
