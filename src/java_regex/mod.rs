@@ -167,6 +167,11 @@ impl WholeRegex {
         JavaRegex::compile(pattern, r"\A(?:", r")\z").map(WholeRegex)
     }
 
+    /// As [`matches`](Self::matches), and `groups` then tell where the groups are.
+    pub fn find(&self, text: &[u8], groups: &mut Groups) -> bool {
+        self.0.search(text).find(0, groups).unwrap_or(false)
+    }
+
     /// Whether the pattern matches all of `text`. One that backtracks too long does not.
     pub fn matches(&self, text: &[u8]) -> bool {
         self.0.is_match(text).unwrap_or(false)

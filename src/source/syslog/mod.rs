@@ -1,5 +1,6 @@
 //! The three syslog sources, and the [`Parser`] that they share.
 
+mod custom;
 mod fields;
 mod parser;
 mod sender;
@@ -8,6 +9,7 @@ mod time;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
@@ -17,6 +19,7 @@ use super::{Guarantee, Intake, Source, SourceError};
 use crate::config::{Component, Declaration, Invalid, Property, Settings, Value};
 use crate::declarations;
 use crate::event::MAX_EVENT_BYTES;
+pub use custom::Custom;
 pub use fields::Dialect;
 pub use parser::{Format, Keep, Parser};
 use sender::Senders;
@@ -59,6 +62,7 @@ pub(super) const TCP: Component<Box<dyn Source>> = Component {
     properties: declarations![
         COMMON,
         [net::PORT.declaration, EVENT_SIZE.declaration],
+        custom::PROPERTIES,
         net::LIMITS,
         net::TLS,
     ],
@@ -98,7 +102,7 @@ pub(super) const UDP: Component<Box<dyn Source>> = Component {
     name: "syslogudp",
     class: "org.apache.flume.source.SyslogUDPSource",
     doc: "Takes each UDP datagram as one syslog message.",
-    properties: declarations![COMMON, [net::PORT.declaration]],
+    properties: declarations![COMMON, [net::PORT.declaration], custom::PROPERTIES],
     build: |settings| {
         let endpoint = Endpoint::read(settings, &net::HOST);
         Ok(Box::new(Udp {
@@ -145,6 +149,10 @@ fn read_format(settings: &Settings, dialect: Dialect) -> Result<Format, Invalid>
         keep: settings.get(&KEEP_FIELDS),
         zone: TimeZone::system(),
         charset: Charset::UTF_8,
+        custom: match dialect {
+            Dialect::Classic => Custom::read(settings)?.map(Arc::new),
+            Dialect::Multiport => None,
+        },
     })
 }
 

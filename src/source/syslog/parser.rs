@@ -3,12 +3,12 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use jiff::tz::TimeZone;
 
 use super::fields::{self, Dialect, Fields, NIL};
-use super::time;
+use super::{Custom, time};
 use crate::config::Value;
 use crate::source::lines::{BadBytes, Charset};
 use crate::source::net::{Filling, Part};
@@ -36,6 +36,8 @@ pub struct Format {
     pub zone: TimeZone,
     /// The character set of host names.
     pub charset: Charset,
+    /// A form to try first.
+    pub custom: Option<Arc<Custom>>,
 }
 
 /// The parts of a message's header that stay in the body.
@@ -195,7 +197,14 @@ impl Format {
             return invalid;
         };
         let priority = fields::number(digits);
-        let Some(fields) = fields::after_priority(self.dialect, rest) else {
+        if let Some(custom) = &self.custom
+            && let Some(fields) = custom.fields(message)
+        {
+            let is_timed = custom.reads_time() && ![NIL, b""].contains(&fields.time);
+            let millis = clock.set(custom.millis(fields.time, &self.zone));
+            return Reading::of(priority, fields, millis, is_timed);
+        }
+        let Some(mut fields) = fields::after_priority(self.dialect, rest) else {
             return match self.dialect {
                 Dialect::Classic => Reading {
                     priority,
@@ -204,23 +213,13 @@ impl Format {
                 Dialect::Multiport => invalid,
             };
         };
+        fields.priority = digits;
         let millis = clock.read(fields.time, now_ms, || match (fields.time, self.dialect) {
             (NIL, Dialect::Classic) => None,
             (NIL, Dialect::Multiport) => Some(now_ms as i64),
             (text, _) => time::millis(text, &self.zone, now_ms),
         });
-        // With a date such as 30 February the message stays whole, or its time would be lost.
-        let is_invalid = millis.is_empty() && fields.time != NIL;
-        Reading {
-            priority,
-            fields: Fields {
-                priority: digits,
-                ..fields
-            },
-            millis,
-            is_invalid,
-            has_body: !is_invalid,
-        }
+        Reading::of(priority, fields, millis, fields.time != NIL)
     }
 
     /// The event's body, unless that is the whole message.
@@ -256,16 +255,37 @@ impl Format {
     }
 }
 
+impl<'a> Reading<'a> {
+    /// With a date such as 30 February the message stays whole, or its time would be lost.
+    fn of(priority: Option<i16>, fields: Fields<'a>, millis: &'a str, is_timed: bool) -> Self {
+        let is_invalid = is_timed && millis.is_empty();
+        Reading {
+            priority,
+            fields,
+            millis,
+            is_invalid,
+            has_body: !is_invalid,
+        }
+    }
+}
+
 impl Clock {
     /// The value of the `timestamp` header for `text`, which `millis` works out if need be.
     fn read(&mut self, text: &[u8], now_ms: u64, millis: impl FnOnce() -> Option<i64>) -> &str {
         if self.text != text || self.now_ms != now_ms {
-            text.clone_into(&mut self.text);
+            self.set(millis());
+            self.text.extend_from_slice(text);
             self.now_ms = now_ms;
-            self.millis.clear();
-            if let Some(millis) = millis() {
-                let _ = write!(self.millis, "{millis}");
-            }
+        }
+        &self.millis
+    }
+
+    /// The value of the header for `millis`. The last timestamp is forgotten.
+    fn set(&mut self, millis: Option<i64>) -> &str {
+        self.text.clear();
+        self.millis.clear();
+        if let Some(millis) = millis {
+            let _ = write!(self.millis, "{millis}");
         }
         &self.millis
     }
