@@ -31,3 +31,10 @@ fn assert_same_output(source: &str, events: u64) {
 fn seq_counts_as_in_flume() {
     assert_same_output("type = seq\ntotalEvents = 50", 50);
 }
+
+#[test]
+fn stress_makes_as_many_of_the_same_bytes_as_in_flume() {
+    let source = "type = org.apache.flume.source.StressSource\n\
+                  size = 5\nbatchSize = 7\nmaxSuccessfulEvents = 19";
+    assert_same_output(source, 21);
+}

@@ -8,6 +8,8 @@
 mod flume;
 mod generators;
 mod java;
+mod network_clients;
+mod network_sources;
 mod routing;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");
