@@ -5,6 +5,7 @@
 mod access_log;
 mod backlog;
 mod interceptors;
+mod network;
 mod peers;
 mod quiet;
 mod shipper;
@@ -56,6 +57,8 @@ enum Job {
     Backlog,
     /// This agent's throughput with interceptors.
     Interceptors,
+    /// This agent's network sources, beside its throughput from a file.
+    Network,
 }
 
 fn main() -> io::Result<()> {
@@ -78,6 +81,7 @@ fn main() -> io::Result<()> {
                 options.runs,
             ),
             Job::Quiet => quiet::run(dir.path(), &shippers),
+            Job::Network => network::run(dir.path(), options.lines, options.runs),
             Job::Backlog => backlog::run(dir.path(), options.backlog_gb),
         }?;
         println!("\n{table}");

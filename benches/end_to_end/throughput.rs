@@ -16,12 +16,12 @@ use crate::table::{Table, megabytes, percentile};
 
 const FLOOR: &str = "floor: two synced copies";
 
-struct Run {
-    lines: u64,
-    wall: Duration,
-    cpu: Duration,
-    peak_rss_bytes: u64,
-    faults: Faults,
+pub struct Run {
+    pub lines: u64,
+    pub wall: Duration,
+    pub cpu: Duration,
+    pub peak_rss_bytes: u64,
+    pub faults: Faults,
 }
 
 pub fn run(dir: &Path, shippers: &[Shipper], lines: u64, rounds: u64) -> io::Result<Table> {
@@ -58,7 +58,7 @@ fn input_name(lines: u64) -> String {
     format!("{lines}.log")
 }
 
-fn measure(dir: &Path, shipper: Option<&Shipper>, lines: u64) -> io::Result<Run> {
+pub fn measure(dir: &Path, shipper: Option<&Shipper>, lines: u64) -> io::Result<Run> {
     let lines = shipper.map_or(lines, |shipper| shipper.max_lines.min(lines));
     let input = dir.join(input_name(lines));
     if !input.exists() {
@@ -87,7 +87,7 @@ fn measure(dir: &Path, shipper: Option<&Shipper>, lines: u64) -> io::Result<Run>
 
 /// Gives every run the same start: nothing left to write back, and free memory that has been
 /// touched. In a virtual machine the first touch of a page can cost more than the copy into it.
-fn level_the_ground(dir: &Path, bytes: u64) -> io::Result<()> {
+pub fn level_the_ground(dir: &Path, bytes: u64) -> io::Result<()> {
     let mut ballast = tempfile::tempfile_in(dir)?;
     let dir = File::open(dir)?;
     rustix::fs::syncfs(&dir)?;
@@ -170,6 +170,6 @@ fn row(name: &str, runs: &[Run], floor_events_per_second: f64) -> Vec<String> {
     ]
 }
 
-fn events_per_second(runs: &[Run]) -> f64 {
+pub fn events_per_second(runs: &[Run]) -> f64 {
     runs[0].lines as f64 / percentile(50, runs.iter().map(|run| run.wall)).as_secs_f64()
 }
