@@ -68,7 +68,7 @@ fn a_trickle_into_a_dead_sink_neither_grows_memory_nor_floods_the_log() {
 
 #[test]
 fn disk_use_stays_under_the_limit_and_falls_back_after_each_drain() {
-    const MAX_BYTES: u64 = 6 << 20;
+    const MAX_BYTES: u64 = 4 << 20;
     const FILL: u64 = 60_000;
     let channels: &[&str] = &[&format!("type = file\nmaxBytes = {MAX_BYTES}")];
     let mut flow = Flow::new(

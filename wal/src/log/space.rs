@@ -114,8 +114,8 @@ impl Log {
         if let Some(spare) = self.spares.take_surplus(needed..=u64::MAX) {
             return Ok(spare);
         }
-        self.spares.trim(0);
-        if limited {
+        self.spares.minimize();
+if limited {
             self.check_growth(needed)?;
         }
         self.spares.create(needed)
