@@ -12,6 +12,9 @@ use crate::channel::Failure;
 use crate::inspect::remedy;
 use crate::retry::{Backoff, Throttle};
 
+/// How long reads must fail before their blocks are given up, and reported as damage.
+const BAD_BLOCK_MS: u64 = 5000;
+
 /// What it takes to open a store.
 pub struct Opening {
     pub disk: Arc<dyn Disk>,
@@ -28,10 +31,11 @@ impl Opening {
     /// Opens `store`, or reconfigures it if it is open.
     pub fn open(&self, store: &mut Option<Store>) -> Result<(), Failure> {
         let (mut backoff, mut throttle) = (Backoff::default(), Throttle::default());
-        let options = Options {
+        let mut options = Options {
             checkpoint: Some(&|log| checkpoint::take(&self.checkpoints[log])),
             tolerant: false,
         };
+        let started_ms = self.disk.ticks_ms();
         loop {
             let opened = match store {
                 Some(store) => store.reconfigure(&self.logs, &self.in_use, &options),
@@ -47,6 +51,7 @@ impl Opening {
                 return Err(format!("{error}{advice}").into());
             }
             let now = self.disk.ticks_ms();
+            options.tolerant = error.is_of_reading() && now - started_ms >= BAD_BLOCK_MS;
             if throttle.allows(now) {
                 tracing::error!("{error}{advice}. The agent waits");
             }
@@ -69,6 +74,7 @@ impl Opening {
                     "; name a directory that this user can write, with --data-dir or `dataDirs`"
                         .into(),
                 ),
+                _ if self.patient => (true, "; check the disk".into()),
                 _ => (
                     true,
                     format!(

@@ -272,9 +272,20 @@ impl Writer {
         Ok(false)
     }
 
-    /// Gives the time at which to tidy again.
+    /// Gives the time at which to tidy again. A log that frees a segment is asked for room again.
     fn tidy(&mut self, now: u64) -> Option<u64> {
-        match self.group.tidy() {
+        let segments = |lane: &Lane| lane.refused.map(|_| lane.queue.view.state().segments.len());
+        let before: Vec<_> = self.lanes.iter().map(segments).collect();
+        let tidied = self.group.tidy();
+        for (lane, _) in self
+            .lanes
+            .iter_mut()
+            .zip(before)
+            .filter(|(lane, before)| segments(lane) < *before)
+        {
+            lane.refused = None;
+        }
+        match tidied {
             Ok(None) => {
                 wal::pool::trim();
                 None

@@ -75,6 +75,11 @@ impl Error {
         }
     }
 
+    /// Whether the system refused to read a file.
+    pub fn is_of_reading(&self) -> bool {
+        matches!(self, Error::Io { action: "read", .. })
+    }
+
     pub(crate) fn is_not_found(&self) -> bool {
         self.io_kind() == Some(io::ErrorKind::NotFound)
     }

@@ -42,7 +42,7 @@ impl LogSpec {
 pub struct Options<'a> {
     /// Fetches the checkpoint, if there is one, of the log with this index among the specs.
     pub checkpoint: Option<&'a dyn Fn(usize) -> Option<Vec<u8>>>,
-    /// Takes blocks that cannot be read for damage. The agent does not, as the fault may pass.
+    /// Takes blocks that cannot be read for damage. That is for when the fault does not pass.
     pub tolerant: bool,
 }
 

@@ -26,6 +26,8 @@ pub struct Scanner {
     pub limit: u64,
     /// Whether a block that the device cannot read counts as damaged, rather than as an error.
     pub tolerant: bool,
+    /// The first block that was taken for damaged in that way.
+    pub unreadable: Option<u64>,
     window: Bytes,
     window_at: u64,
 }
@@ -41,6 +43,7 @@ impl Scanner {
             path,
             segment,
             tolerant: false,
+            unreadable: None,
             window: Bytes::new(),
             window_at: 0,
         })
@@ -128,7 +131,7 @@ impl Scanner {
         Ok(self.window.slice((at - self.window_at) as usize..))
     }
 
-    fn fetch(&self, at: u64, len: usize, read: Read) -> Result<Bytes, Error> {
+    fn fetch(&mut self, at: u64, len: usize, read: Read) -> Result<Bytes, Error> {
         let len = self.limit.saturating_sub(at).min(len as u64) as usize;
         match read(&*self.file, at, len) {
             Err(_) if self.tolerant => Ok(self.fetch_blockwise(at, len)),
@@ -137,13 +140,16 @@ impl Scanner {
     }
 
     /// What can be read, with zeros for the rest.
-    fn fetch_blockwise(&self, at: u64, len: usize) -> Bytes {
+    fn fetch_blockwise(&mut self, at: u64, len: usize) -> Bytes {
         let mut bytes = Vec::with_capacity(len);
         while bytes.len() < len {
             let offset = at + bytes.len() as u64;
             let step = ((BLOCK_BYTES - offset % BLOCK_BYTES) as usize).min(len - bytes.len());
             let end = bytes.len() + step;
-            bytes.extend(self.file.read(offset, step).unwrap_or_default());
+            match self.file.read(offset, step) {
+                Ok(block) => bytes.extend(block),
+                Err(_) => self.unreadable = self.unreadable.or(Some(offset)),
+            }
             bytes.resize(end, 0);
         }
         bytes.into()

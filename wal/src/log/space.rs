@@ -89,6 +89,8 @@ impl Log {
             Purpose::Books => self.find_for_books(bytes)?,
             Purpose::Moves => self.find(needed, needed, false)?,
             Purpose::Events => {
+                // Even an empty log passes its limits only once it has freed what it can.
+                let limited = limited || self.awaits_snapshots();
                 let spare = self.find(needed, needed.max(self.next_segment_bytes()), limited)?;
                 (self.pace_bytes, self.rolled_ms) = (spare.bytes, self.view.disk.ticks_ms());
                 spare
@@ -115,7 +117,7 @@ impl Log {
             return Ok(spare);
         }
         self.spares.minimize();
-if limited {
+        if limited {
             self.check_growth(needed)?;
         }
         self.spares.create(needed)

@@ -57,8 +57,9 @@ impl Log {
             return Some(Chore::Snapshot);
         }
 
-        let awaiting_snapshots = self.free_segments();
-        if awaiting_snapshots && (shrinking || self.cramped || !self.spares.reserve_is_whole()) {
+        self.free_segments();
+        if (shrinking || self.cramped || !self.spares.reserve_is_whole()) && self.awaits_snapshots()
+        {
             return Some(Chore::Snapshot);
         }
         self.cramped = false;
@@ -79,8 +80,18 @@ impl Log {
         (!self.shrunk).then_some(self.committed_ms + after)
     }
 
-    /// Frees the segments that nothing needs, and tells whether only snapshots keep others.
-    pub(super) fn free_segments(&mut self) -> bool {
+    /// Whether there is a segment that further snapshots would free.
+    pub(super) fn awaits_snapshots(&self) -> bool {
+        let state = self.view.state();
+        let newest = state.place.map(|place| place.segment);
+        state
+            .segments
+            .iter()
+            .any(|(&id, s)| s.live == 0 && Some(id) != newest)
+    }
+
+    /// Frees the segments that nothing needs.
+    pub(super) fn free_segments(&mut self) {
         let mut state = self.view.state();
         // Recovery can then start from either of the last two snapshots, and never read these.
         let needed_from = state.snapshots[0];
@@ -89,16 +100,10 @@ impl Log {
             .segments
             .extract_if(.., |id, s| s.live == 0 && is_free(id))
             .collect();
-        let newest = state.place.map(|place| place.segment);
-        let awaiting = state
-            .segments
-            .iter()
-            .any(|(&id, s)| s.live == 0 && Some(id) != newest);
         drop(state);
         for (id, segment) in freed {
             self.dispose(id, segment.damaged);
         }
-        awaiting
     }
 
     /// Takes a segment's file out of the log. A crash may bring it back, to be disposed of again.

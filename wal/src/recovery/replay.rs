@@ -60,6 +60,7 @@ pub fn replay(
         commits: Vec::new(),
         link: None,
         last_is_whole: false,
+        unreadable: None,
     };
     let mut base = None;
     for &segment in segments.iter().rev() {
@@ -92,6 +93,8 @@ struct Walk {
     /// Where the segment before the last one visited ends.
     link: Option<Place>,
     last_is_whole: bool,
+    /// A block of the newest segment that the device refuses.
+    unreadable: Option<Place>,
 }
 
 impl Walk {
@@ -140,15 +143,19 @@ impl Walk {
             .filter(|place| place.segment == segment);
         let commits = scan(&mut scanner, segment, from.map_or(0, |place| place.offset))?;
 
+        if let (true, Some(last)) = (is_newest, commits.last()) {
+            self.last_is_whole = last.is_whole(&mut scanner)?;
+        }
+        if let (true, Some(offset)) = (is_newest, scanner.unreadable) {
+            self.unreadable = Some(Place { segment, offset });
+        }
+
         let link = commits
             .iter()
             .find_map(|commit| Some(commit.record.as_ref()?.previous));
         if link.is_none() && commits.iter().all(|commit| commit.start.offset == 0) {
             // At most a torn first commit, which says nothing about the segment before.
             return Ok(None);
-        }
-        if let (true, Some(last)) = (is_newest, commits.last()) {
-            self.last_is_whole = last.is_whole(&mut scanner)?;
         }
         self.link = link.unwrap_or(self.link);
         for mut commit in commits.into_iter().rev() {
@@ -168,6 +175,11 @@ impl Walk {
         let checkpoint = self.checkpoint.take();
         let checkpoint = checkpoint.filter(|state| log.is_none_or(|log| log == state.log));
         let mut replayed = Replayed::new(snapshot.or(checkpoint).or(log.map(State::new))?);
+        replayed.damage.extend(self.unreadable.map(|place| Damage {
+            place,
+            harm: Harm::Unreadable,
+            lost: Default::default(),
+        }));
         // A commit is begun only when the one before it is durable, so only the newest is in doubt.
         while let Some(commit) = self.commits.pop() {
             let is_last = self.commits.is_empty();

@@ -106,6 +106,11 @@ pub enum Harm {
     /// Commits cannot be replayed, so what they said of positions and deliveries is forgotten.
     #[error("whole commits are unreadable, so some events may be delivered again")]
     Commits,
+    /// The device refuses blocks at the end of the log, which may or may not have held commits.
+    #[error(
+        "the end of the log cannot be read, so any events that were there are lost or are read again"
+    )]
+    Unreadable,
 }
 
 impl std::fmt::Display for Damage {
@@ -120,7 +125,7 @@ impl std::fmt::Display for Damage {
                     "; {count} undelivered events are lost, from number {first} to {last}"
                 )
             }
-            None if self.harm == Harm::Commits => Ok(()),
+            None if matches!(self.harm, Harm::Commits | Harm::Unreadable) => Ok(()),
             None => write!(f, "; no undelivered event is lost"),
         }
     }
