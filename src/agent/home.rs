@@ -58,9 +58,18 @@ impl Owner {
         self.agent == other.agent && self.file == other.file
     }
 
+    /// As through `..` or a link.
+    fn leads_to_same_file(&self, other: &Owner) -> bool {
+        let real = |owner: &Owner| owner.path().canonicalize().ok();
+        self.agent == other.agent && real(self).is_some_and(|own| Some(own) == real(other))
+    }
+
+    fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.file))
+    }
+
     fn has_moved_to(&self, other: &Owner) -> bool {
-        let old_path = Path::new(OsStr::from_bytes(&self.file));
-        self.agent == other.agent && self.content == other.content && !old_path.exists()
+        self.agent == other.agent && self.content == other.content && !self.path().exists()
     }
 }
 
@@ -92,6 +101,11 @@ impl Home {
             .filter_map(|root| Some((Owner::of(&root)?, root)))
             .collect();
         let own = owned.iter().find(|(known, _)| known.is_same_file(owner));
+        let own = own.or_else(|| {
+            owned
+                .iter()
+                .find(|(known, _)| known.leads_to_same_file(owner))
+        });
         // Every tutorial calls its agent a1, so the file's path is part of the name.
         let name = format!(
             "{}-{:08x}",
@@ -119,9 +133,31 @@ impl Home {
         Ok(Home { root })
     }
 
+    /// Refuses the store of an agent of another name, whose events are not for `owner`'s sinks.
+    pub fn check_owner(&self, owner: &Owner) -> Result<(), String> {
+        match Owner::of(&self.root).filter(|known| known.agent != owner.agent) {
+            Some(known) if !wal::is_locked(&OsDisk, &self.root) => Err(format!(
+                "the store in {:?} is that of agent {:?}; choose another directory or, if this is that agent renamed, delete {:?}",
+                self.root,
+                known.agent,
+                self.root.join(OWNER_FILE)
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// Writes down whose store this is. If a power cut undoes that, the next start does it again.
     pub fn sign(&self, owner: &Owner) -> Result<(), wal::Error> {
-        if Owner::of(&self.root).as_ref() == Some(owner) {
+        let known = Owner::of(&self.root);
+        // The first spelling stays: it may be a link that will lead to the next release.
+        let alias = known
+            .as_ref()
+            .filter(|known| known.leads_to_same_file(owner));
+        let owner = &Owner {
+            file: alias.unwrap_or(owner).file.clone(),
+            ..owner.clone()
+        };
+        if known.as_ref() == Some(owner) {
             return Ok(());
         }
         disk::replace(

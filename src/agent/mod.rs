@@ -66,6 +66,7 @@ impl Agent<'_> {
     }
 
     async fn live(&mut self, plan: Plan, owner: &Owner) -> Result<(), Failure> {
+        self.home.check_owner(owner)?;
         let stop = stop_signal()?;
         let (alarm, mut broken) = mpsc::unbounded_channel();
         let mut running = Running::new(self.home.clone(), self.drain, alarm);
@@ -98,7 +99,7 @@ impl Agent<'_> {
     ) -> Result<(), Failure> {
         let mut hangup = signal(SignalKind::hangup())?;
         let name = plan.agent.clone();
-        running.apply(plan, None).await?;
+        running.insist_on(plan).await?;
         self.sign(owner);
         let mut requests = control::listen(&self.home);
         let mut watch =
@@ -166,9 +167,7 @@ impl Agent<'_> {
                     return Ok(Ok(()));
                 }
                 Err(why) => {
-                    running
-                        .apply(self.loader.plan(&self.texts)?.0, None)
-                        .await?;
+                    running.insist_on(self.loader.plan(&self.texts)?.0).await?;
                     why
                 }
             },
@@ -191,9 +190,12 @@ impl Agent<'_> {
         seek: &Seek,
     ) -> Result<Result<(), String>, Failure> {
         let plan = || self.loader.plan(&self.texts).map(|(plan, _)| plan);
-        let outcome = running.apply(plan()?, Some(seek)).await;
+        let outcome = match plan() {
+            Ok(plan) => running.apply(plan, Some(seek)).await,
+            Err(why) => return Ok(Err(why.to_string())),
+        };
         if outcome.is_err() {
-            running.apply(plan()?, None).await?;
+            running.insist_on(plan()?).await?;
         }
         Ok(outcome.map(drop).map_err(|why| why.to_string()))
     }

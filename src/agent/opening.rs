@@ -63,7 +63,9 @@ impl Opening {
     fn judge(&self, error: &Error) -> (bool, String) {
         use ErrorKind::{NotADirectory, NotFound, PermissionDenied, ReadOnlyFilesystem};
         match error {
-            Error::Locked { .. } | Error::Version { .. } => (false, String::new()),
+            Error::Locked { .. } | Error::Version { .. } | Error::Copies { .. } => {
+                (false, String::new())
+            }
             Error::Absent { name, .. } => {
                 (true, format!(". {}", remedy::absent(&self.home.root, name)))
             }

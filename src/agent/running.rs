@@ -63,8 +63,24 @@ impl Running {
         }
     }
 
-    /// Makes the agent run `plan`, after `seek`, and tells what went on running. After a failure only that runs.
+    /// Makes the agent run `plan`, after `seek`, and tells what went on running. After a failure
+    /// only that runs.
     pub async fn apply(&mut self, plan: Plan, seek: Option<&Seek>) -> Result<Kept, Failure> {
+        self.change_to(plan, seek, false).await
+    }
+
+    /// As [`apply`](Self::apply), with no other plan to fall back on: it waits for an absent log
+    /// or for room, unless it is only to drain.
+    pub async fn insist_on(&mut self, plan: Plan) -> Result<Kept, Failure> {
+        self.change_to(plan, None, !self.draining).await
+    }
+
+    async fn change_to(
+        &mut self,
+        plan: Plan,
+        seek: Option<&Seek>,
+        patient: bool,
+    ) -> Result<Kept, Failure> {
         let outline = Outline::of(&plan);
         if let Some(seek) = seek {
             self.outline.forget_channels_of(&seek.source);
@@ -84,7 +100,7 @@ impl Running {
         self.stop_all_but(&kept, same_logs, false).await;
         if !same_logs {
             self.store_is_current = false;
-            self.open_store(&plan).await?;
+            self.open_store(&plan, patient).await?;
         }
         if let Some((seek, store)) = seek.zip(self.store.lock().as_mut()) {
             seek.commit(&plan, store)?;
@@ -144,7 +160,7 @@ impl Running {
         stop(&mut self.checkpointer, |_| same_logs, None).await;
     }
 
-    async fn open_store(&self, plan: &Plan) -> Result<(), Failure> {
+    async fn open_store(&self, plan: &Plan, patient: bool) -> Result<(), Failure> {
         let checkpoint_dir = |channel| self.home.checkpoint_dir(&plan.agent, channel);
         let opening = Opening {
             disk: self.disk.clone(),
@@ -156,7 +172,7 @@ impl Running {
                 .map(|channel| channel.view().clone())
                 .collect(),
             checkpoints: plan.channels.iter().map(checkpoint_dir).collect(),
-            patient: !self.draining && self.store.lock().is_none(),
+            patient,
         };
         let store = self.store.clone();
         tokio::task::spawn_blocking(move || opening.open(&mut store.lock())).await?

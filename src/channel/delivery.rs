@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use wal::{Change, Claim, ClaimId, Ranges};
 
+use super::roster::HUNG_MS;
 use super::status::{self, Reporter};
 use super::{
     Channel, Failure, Fetcher, OpenClaim, Outcome, Receipt, Seat, Signal, Sink, Stage, Step,
@@ -75,6 +76,7 @@ impl Delivery {
         });
         let signal = seat.signal();
         channel.queue.inner.lock().sinks.push(signal.clone());
+        seat.leave(channel.disk().ticks_ms());
         Delivery {
             owner: format!("sink {} {}", who.kind, who.name),
             open: open.collect(),
@@ -175,7 +177,11 @@ impl Delivery {
             return Ok(Step::Again);
         }
         self.fetcher.release();
-        Ok(Step::Wait(self.sink.due_ms()))
+        // Events that another sink is to take: it may hang, and then wakes nobody.
+        let look_again = self.channel.has_ready().then_some(now + HUNG_MS / 10);
+        Ok(Step::Wait(
+            self.sink.due_ms().into_iter().chain(look_again).min(),
+        ))
     }
 
     /// Stages more events if the sink can take any, and tells whether it did.
@@ -184,10 +190,11 @@ impl Delivery {
         if is_under_way(&self.voiding) || self.open.iter().any(|open| open.is_retry) {
             return Ok(false);
         }
-        if !self.seat.is_next(draining) || !self.channel.has_ready() {
+        if !self.seat.is_next(draining, self.channel.disk().ticks_ms()) || !self.channel.has_ready()
+        {
             return Ok(false);
         }
-        self.seat.leave();
+        self.seat.leave(self.channel.disk().ticks_ms());
         let appetite = self.sink.appetite(&**self.channel.disk());
         if self.open.len() >= appetite.claims.max(1) {
             return Ok(false);
@@ -210,7 +217,7 @@ impl Delivery {
         &mut self,
         method: impl FnOnce(&mut dyn Sink, &mut Stage) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        self.seat.leave();
+        self.seat.leave(self.channel.disk().ticks_ms());
         let mut stage = Stage {
             channel: &self.channel,
             owner: &self.owner,
@@ -271,7 +278,7 @@ impl Delivery {
             is_retry: first.is_retry,
             progress: None,
         };
-        self.seat.leave();
+        self.seat.leave(self.channel.disk().ticks_ms());
         let outcome = self.sink.finish(&mut claim);
         if let Some(progress) = claim.progress {
             self.voiding = Some(self.channel.end_claim(first.id, &first.claim, progress));
@@ -352,7 +359,7 @@ impl Delivery {
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        self.seat.leave();
+        self.seat.leave(self.channel.disk().ticks_ms());
         self.channel.queue.release(&self.staged);
         self.channel.set_staged(&self.who.name, 0);
         self.channel

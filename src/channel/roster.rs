@@ -10,6 +10,9 @@ use wal::disk::Disk;
 
 use super::Signal;
 
+/// A sink that has been at one step for this long is passed over like one that has failed.
+pub(super) const HUNG_MS: u64 = 10_000;
+
 /// How the sinks of a group share the work.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sharing {
@@ -49,6 +52,8 @@ struct Member {
     signal: Signal,
     /// Whether it would take events now. One that is busy, hung or resting would not.
     waiting: bool,
+    /// When it began its last step.
+    busy_since_ms: u64,
     /// Since its last success.
     failures: u32,
     rests_until_ms: u64,
@@ -104,7 +109,7 @@ impl Seat {
 
     /// Notes that the sink could take events, and tells whether it is the one that should.
     /// To drain, a standby on a channel of its own must not wait for the others to fail.
-    pub(super) fn is_next(&self, draining: bool) -> bool {
+    pub(super) fn is_next(&self, draining: bool, now_ms: u64) -> bool {
         let mut members = self.roster.members.lock();
         members[self.index].waiting = true;
         let me = &members[self.index];
@@ -112,7 +117,9 @@ impl Seat {
             Order::Priority(priorities) => {
                 let outranks = (priorities[index], self.index) > (priorities[self.index], index);
                 let counts = !draining || other.channel == me.channel;
-                outranks && counts && (other.failures == 0 || other.waiting)
+                let works =
+                    other.failures == 0 && now_ms.saturating_sub(other.busy_since_ms) < HUNG_MS;
+                outranks && counts && (works || other.waiting)
             }
             _ => {
                 other.waiting
@@ -124,8 +131,11 @@ impl Seat {
     }
 
     /// Notes that the sink is about to do something that may take long.
-    pub(super) fn leave(&self) {
-        self.change(|members, me| std::mem::take(&mut members[me].waiting));
+    pub(super) fn leave(&self, now_ms: u64) {
+        self.change(|members, me| {
+            members[me].busy_since_ms = now_ms;
+            std::mem::take(&mut members[me].waiting)
+        });
     }
 
     /// Notes that the sink has had its turn.

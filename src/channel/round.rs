@@ -34,7 +34,8 @@ pub struct Draft<'a> {
 pub struct Gate<'a> {
     log: &'a Log,
     capacity: Option<u64>,
-    refused: Option<Full>,
+    /// Why it takes no more events in this round.
+    closed: Option<Fullness>,
     /// The backlog, with this round's events.
     events: u64,
     /// The dead letters, with this round's, and how many there may be before the next.
@@ -64,7 +65,7 @@ impl<'a> Gate<'a> {
             dead_letters,
             dead_letter_capacity: queue.settings.dead_letter_capacity,
             capacity: queue.settings.capacity,
-            refused,
+            closed: refused.map(Fullness::Log),
             events: queue.backlog(),
             next,
             room: None,
@@ -76,8 +77,8 @@ impl<'a> Gate<'a> {
         let over = |&capacity: &u64| self.events > 0 && self.events + share.events() > capacity;
         if share.frames.is_empty() {
             Verdict::Take
-        } else if let Some(full) = self.refused {
-            Verdict::Full(Fullness::Log(full))
+        } else if let Some(fullness) = self.closed {
+            Verdict::Full(fullness)
         } else if let Some(capacity) = self.capacity.filter(over) {
             Verdict::Full(Fullness::Events(capacity))
         } else if self.dead_letters >= self.dead_letter_capacity && share.dead_letters() > 0 {
@@ -122,6 +123,10 @@ impl<'a> Draft<'a> {
             let verdict = self.gates[share.log].judge(share);
             if let Verdict::Full(fullness) = verdict {
                 self.full.insert(share.log, fullness);
+                // Or smaller puts of other sources would take the room for ever.
+                if !share.optional && matches!(fullness, Fullness::Events(_)) {
+                    self.gates[share.log].closed = Some(fullness);
+                }
             }
             waits |= verdict == Verdict::Defer || (verdict != Verdict::Take && !share.optional);
             taken.push(verdict == Verdict::Take);

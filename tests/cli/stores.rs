@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
 
-use harness::{Scratch, files_under};
+use harness::{Config, Scratch, files_under};
 
 use crate::{SEQ, delivered, run};
 
@@ -97,4 +99,85 @@ fn a_new_channel_takes_about_a_megabyte() {
         .map(|file| file.metadata().unwrap().len())
         .sum();
     assert!((1 << 20..3 << 19).contains(&bytes), "{bytes}");
+}
+
+/// Counts up to `total` into channels that no sink drains.
+fn hoard(dir: &Path, total: u32, channels: &[(&str, &str)]) -> crate::Said {
+    let names = channels
+        .iter()
+        .map(|(name, _)| *name)
+        .collect::<Vec<_>>()
+        .join(" ");
+    let source = Config::new().source("r1", &names, &format!("type = seq\ntotalEvents = {total}"));
+    let config = channels.iter().fold(source, |config, (name, more)| {
+        config.channel(name, &format!("type = file\n{more}"))
+    });
+    fs::write(dir.join("a.conf"), config.to_string()).unwrap();
+    run(dir, "agent --drain -f a.conf --data-dir store")
+}
+
+fn copy(dir: &Path, from: &str, to: &str) {
+    assert!(
+        Command::new("cp")
+            .current_dir(dir)
+            .args(["-a", from, to])
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+#[test]
+fn the_checkpoint_of_another_log_is_not_believed() {
+    let dir = Scratch::new();
+    hoard(&dir, 5, &[("c1", "")]);
+    (0..6).for_each(|_| drop(hoard(&dir, 5, &[("c2", "")])));
+    fs::remove_dir_all(dir.join("store/channels/c2")).unwrap();
+    assert_eq!(run(&dir, "repair store --forget=c2").code, 0);
+    fs::rename(dir.join("store/channels/c1"), dir.join("store/channels/c2")).unwrap();
+    assert_eq!(hoard(&dir, 5, &[("c2", "")]).code, 0);
+    assert_eq!(run(&dir, "dump store").out, ONCE);
+}
+
+#[test]
+fn a_copy_of_a_log_serves_unless_the_other_is_newer_or_wanted_too() {
+    let dir = Scratch::new();
+    hoard(&dir, 3, &[("c1", "dataDirs = a")]);
+    copy(&dir, "a", "b");
+    assert_eq!(hoard(&dir, 5, &[("c1", "dataDirs = b")]).code, 0);
+    copy(&dir, "b/flume-wal.a1.c1.log", "store/channels-c2");
+    fs::create_dir(dir.join("store/channels")).unwrap();
+    fs::rename(dir.join("store/channels-c2"), dir.join("store/channels/c2")).unwrap();
+    for channels in [
+        &[("c1", "dataDirs = a")][..],
+        &[("c1", "dataDirs = b"), ("c2", "")],
+    ] {
+        let said = hoard(&dir, 5, channels);
+        assert!(
+            said.code == 1 && said.err.contains("are copies of one log"),
+            "{said:?}"
+        );
+    }
+    assert_eq!(run(&dir, "dump store").out, ONCE);
+}
+
+#[test]
+fn another_spelling_of_a_path_finds_the_same_store_and_another_agent_is_refused_it() {
+    let dir = Scratch::new();
+    fs::write(dir.join("a.conf"), SEQ).unwrap();
+    for file in ["a.conf", "out/../a.conf"] {
+        assert_eq!(run(&dir, &format!("agent --drain -f {file}")).code, 0);
+    }
+    assert_eq!(delivered(&dir.join("out")), ONCE);
+
+    fs::write(dir.join("b.conf"), SEQ.replace("a1.", "b2.")).unwrap();
+    assert_eq!(
+        run(&dir, "agent --drain -f a.conf --data-dir store").code,
+        0
+    );
+    let said = run(&dir, "agent --drain -f b.conf --data-dir store");
+    assert!(
+        said.code == 1 && said.err.contains("is that of agent"),
+        "{said:?}"
+    );
 }

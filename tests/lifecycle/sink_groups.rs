@@ -152,8 +152,8 @@ fn a_claim_in_doubt_waits_for_its_own_sink_while_new_events_fail_over() {
             agent.inspect().channel("c1").pending_events == 1
         });
     assert_eq!(group.outputs[0].count(), 3);
-    mend();
     group.agent.terminate();
+    mend();
     group.agent.drain();
     group.assert_exact();
 }
@@ -164,5 +164,17 @@ fn a_claim_in_doubt_is_handed_over_and_counted_after_the_timeout() {
         with_a_claim_in_doubt(&format!("{FAILOVER}\nprocessor.inDoubtTimeout = 200"));
     group.agent.drain();
     assert_eq!(group.outputs[0].count(), 1);
+    assert_eq!(group.agent.books("c1").possible_repeats, 1);
+}
+
+#[test]
+fn a_claim_does_not_hold_up_a_sink_that_was_sent_to_another_directory() {
+    let (mut group, _) = with_a_claim_in_doubt(FAILOVER);
+    let config = fs::read_to_string(group.agent.config_file()).unwrap();
+    group
+        .agent
+        .configure(&config.replace("/k2\n", "/elsewhere\n"));
+    group.agent.drain();
+    assert_eq!(RolledFiles::new(group.dir.join("elsewhere")).count(), 1);
     assert_eq!(group.agent.books("c1").possible_repeats, 1);
 }

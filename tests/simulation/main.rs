@@ -6,6 +6,7 @@ mod full_disk;
 mod layout;
 mod life;
 mod model;
+mod scheduling;
 mod story;
 
 use std::panic::catch_unwind;

@@ -42,6 +42,17 @@ pub enum Error {
         /// Where it was.
         dir: PathBuf,
     },
+    /// Two directories hold the same log, and using either could lose or repeat the other's events.
+    #[error(
+        "{older:?} and {newer:?} are copies of one log, and the second has the later commits; \
+         nothing was changed. Move away the one that you do not want"
+    )]
+    Copies {
+        /// The one that is behind.
+        older: PathBuf,
+        /// The other.
+        newer: PathBuf,
+    },
     /// There is no room for a commit.
     #[error("{dir:?}: {full}")]
     Full {

@@ -72,13 +72,22 @@ pub fn finish_again(claim: &mut OpenClaim, directory: &Path) -> Result<Outcome, 
     let Some(Token::V1(extent)) = codec::decode(claim.token()) else {
         return Ok(Outcome::Unknown);
     };
+    // While the sink's own directory is unusable, the file may yet come back with it. One that the
+    // sink has been sent away from, or that can grow no more, must not hold it up.
+    let is_final = |failure: &Failure| {
+        let kind = failure.downcast_ref().and_then(wal::Error::io_kind);
+        kind == Some(ErrorKind::FileTooLarge) || !extent.path().starts_with(directory)
+    };
+    match refill(&extent, claim) {
+        Err(failure) if is_final(&failure) => Ok(Outcome::Unknown),
+        outcome => outcome,
+    }
+}
+
+fn refill(extent: &Extent, claim: &mut OpenClaim) -> Result<Outcome, Failure> {
     let path = extent.path();
     let file = match claim.disk().open(path, Open::Write) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Outcome::Unknown),
-        // While the sink's own directory is unusable, the file may yet come back with it.
-        Err(error) if error.kind() == ErrorKind::NotADirectory && !path.starts_with(directory) => {
-            return Ok(Outcome::Unknown);
-        }
         opened => opened.doing("open", path)?,
     };
     let stat = file.stat().doing("read", path)?;

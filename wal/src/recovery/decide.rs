@@ -21,13 +21,9 @@ pub fn decide(logs: &mut [&mut Replayed]) {
         *known = epoch.max(*known);
     }
     let durable_in = |log| durable.get(&log).copied().unwrap_or_default();
-    let reached = |log: &Replayed| {
-        let whole = log.last.as_ref().filter(|last| last.whole);
-        whole.map_or(log.state.epoch, |last| last.record.epoch)
-    };
     let reached: BTreeMap<_, _> = logs
         .iter()
-        .map(|log| (log.state.log, reached(log)))
+        .map(|log| (log.state.log, log.reached()))
         .collect();
 
     for log in logs {

@@ -97,13 +97,18 @@ pub(crate) fn candidates(
 
     let mut candidates: Vec<Candidate> = Vec::new();
     for (index, (name, dir)) in configured.chain(known).chain(lying_around).enumerate() {
-        // Segments have random names, so a shared one means the same log: by a link, or a copy.
+        // A link can lead to the same directory, which we must not try to lock twice.
         let segments = segments_in(disk, &dir)?;
+        let inode = |dir: &Path| {
+            Some(
+                disk.stat(&dir.join(segments.first()?.file_name()))
+                    .ok()?
+                    .inode,
+            )
+        };
+        let own = inode(&dir);
         let is_it = |earlier: &Candidate| {
-            earlier.dir == dir
-                || segments
-                    .iter()
-                    .any(|id| earlier.segments.binary_search(id).is_ok())
+            earlier.dir == dir || (own.is_some() && inode(&earlier.dir) == own)
         };
         if index < specs.len() || !candidates.iter().any(is_it) {
             candidates.push(Candidate {
@@ -143,16 +148,21 @@ pub(crate) fn recover(
     for log in &logs {
         let found = match &log.in_use {
             Some(view) => Some(Replayed::new(view.state().clone())),
-            None => replay(
-                disk,
-                &log.dir,
-                &log.segments,
-                log.spec.and_then(&mut *checkpoint),
-                reading,
-            )?,
+            None => {
+                // A log that has moved may be an old copy, which its checkpoint would hide.
+                let has_moved =
+                    |state: &State| listed.iter().any(|l| l.id == state.log && l.dir != log.dir);
+                let checkpoint = log
+                    .spec
+                    .and_then(&mut *checkpoint)
+                    .filter(|state| !has_moved(state));
+                replay(disk, &log.dir, &log.segments, checkpoint, reading)?
+            }
         };
-        // What is left in the old place after a log was copied to a new one is not a second log.
-        let found = found.filter(|found| !present.contains(&found.state.log));
+        let found = match found {
+            Some(found) if is_spent_copy(log, &found, logs.iter().zip(&replayed), listed)? => None,
+            found => found,
+        };
         present.extend(found.as_ref().map(|found| found.state.log));
         replayed.push(found);
     }
@@ -167,6 +177,30 @@ pub(crate) fn recover(
         log.listed = listed.iter().find(is_it).cloned();
     }
     Ok(logs)
+}
+
+/// Whether `found` is what was left behind when one of the `earlier` logs was copied. It is an error
+/// if it is a copy that is wanted too, or that was in use and has commits which the other lacks.
+fn is_spent_copy<'a>(
+    log: &Candidate,
+    found: &Replayed,
+    earlier: impl Iterator<Item = (&'a Candidate, &'a Option<Replayed>)>,
+    listed: &[Listed],
+) -> Result<bool, Error> {
+    let mut earlier = earlier.filter_map(|(other, replayed)| Some((other, replayed.as_ref()?)));
+    let Some((other, twin)) = earlier.find(|(_, twin)| twin.state.log == found.state.log) else {
+        return Ok(false);
+    };
+    let was_in_use = listed
+        .iter()
+        .any(|listed| listed.id == found.state.log && listed.dir == log.dir);
+    if log.spec.is_some() || (was_in_use && found.reached() > twin.reached()) {
+        let mut copies = [(twin.reached(), &other.dir), (found.reached(), &log.dir)];
+        copies.sort();
+        let [older, newer] = copies.map(|(_, dir)| dir.clone());
+        return Err(Error::Copies { older, newer });
+    }
+    Ok(true)
 }
 
 fn segments_in(disk: &dyn Disk, dir: &Path) -> Result<Vec<SegmentId>, Error> {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::disk::{Disk, Open};
 use crate::format::{Frame, Kind, Record, Scanner};
-use crate::{Damage, Error, Harm, Place, SegmentId, State, codec};
+use crate::{Damage, Epoch, Error, Harm, Place, SegmentId, State, codec};
 
 /// How a log is read.
 #[derive(Clone, Copy)]
@@ -78,12 +78,12 @@ pub fn replay(
     Ok(walk.forward(base))
 }
 
-/// A checkpoint is of no use if the log has another segment under the number that it names.
+/// A checkpoint is of this very log, and not of another or of a copy that went its own way, if it
+/// knows the newest segment that is not later than itself.
 fn fits(checkpoint: &State, segments: &[SegmentId]) -> bool {
-    checkpoint.place.is_some_and(|place| {
-        let mut namesakes = segments.iter().filter(|s| s.number == place.segment.number);
-        !segments.is_empty() && namesakes.all(|&s| s == place.segment)
-    })
+    let number = checkpoint.place.map_or(0, |place| place.segment.number);
+    let newest = segments.iter().rfind(|segment| segment.number <= number);
+    newest.is_some_and(|segment| checkpoint.segments.contains_key(segment))
 }
 
 struct Walk {
@@ -212,6 +212,12 @@ impl Replayed {
             last: None,
             damage: Vec::new(),
         }
+    }
+
+    /// The epoch of its newest whole commit.
+    pub fn reached(&self) -> Epoch {
+        let whole = self.last.as_ref().filter(|last| last.whole);
+        whole.map_or(self.state.epoch, |last| last.record.epoch)
     }
 
     /// Notes as damage any commits that are missing between the state and `next`.

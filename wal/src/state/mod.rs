@@ -196,7 +196,13 @@ impl State {
                     self.pending.remove(range.clone());
                     self.dead.set(range, reason.clone());
                 }
-                self.moved_on_ms = record.at_ms;
+                // Events that are rejected as they come say nothing of the sinks.
+                if events
+                    .first()
+                    .is_some_and(|first| first.start < record.appended.start)
+                {
+                    self.moved_on_ms = record.at_ms;
+                }
             }
             Change::Unrouted(events) => add(&mut self.counters.unrouted, *events),
             Change::Skipped(events) => add(&mut self.counters.skipped, *events),

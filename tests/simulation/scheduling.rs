@@ -1,0 +1,79 @@
+//! Who waits for whom, where the order of steps and the time must be in the test's hands.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use flume_wal::agent::{Home, Wiring};
+use flume_wal::channel::{Receipt, Step};
+use flume_wal::event::Batch;
+use flume_wal::plan::{Plan, Registry, Request};
+use flume_wal::source::Put;
+use harness::Config;
+use wal::disk::Disk;
+use wal::disk::sim::{Image, SimDisk};
+use wal::{Options, Store};
+
+fn wire(config: Config) -> (SimDisk, Wiring) {
+    let request = Request {
+        file: "",
+        agent: None,
+        system: &BTreeMap::new(),
+    };
+    let plan = Plan::check(config.to_string().as_bytes(), request, &Registry::default())
+        .0
+        .unwrap();
+    let (sim, root) = (SimDisk::new(Image::default(), 0), Path::new("/store"));
+    let disk: Arc<dyn Disk> = Arc::new(sim.clone());
+    let mut store = Store::open(
+        disk.clone(),
+        root,
+        &Home::at(root).logs(&plan),
+        &Options::default(),
+    )
+    .unwrap();
+    (sim, Wiring::new(plan, &mut store, &disk, false))
+}
+
+/// Has a source put `events`, and the writer commit what it can.
+fn put(wiring: &Wiring, source: usize, events: usize) -> Receipt {
+    let batches = vec![Batch::from_lines("x\n".repeat(events).into(), 0)];
+    let receipt = wiring.sources[source]
+        .1
+        .put(Put {
+            batches,
+            ..Put::default()
+        })
+        .unwrap();
+    while wiring.committers[0].step() == Step::Again {}
+    receipt
+}
+
+#[test]
+fn small_puts_do_not_take_the_room_that_a_large_one_waits_for() {
+    let sources = Config::new()
+        .source("r1", "c1", "type = seq")
+        .source("r2", "c1", "type = seq");
+    let (_, wiring) = wire(sources.channel("c1", "type = file\ncapacity = 10"));
+    assert!(put(&wiring, 0, 5).is_done());
+    assert!(!put(&wiring, 1, 9).is_done());
+    assert!(!put(&wiring, 0, 1).is_done());
+}
+
+#[test]
+fn a_standby_takes_over_from_a_sink_that_hangs() {
+    let config = Config::new()
+        .source("r1", "c1", "type = seq")
+        .channel("c1", "type = file");
+    let config = config
+        .sink("k1", "c1", "type = null")
+        .sink("k2", "c1", "type = null");
+    let (disk, mut wiring) =
+        wire(config.sink_group("g", "sinks = k1 k2\nprocessor.type = failover"));
+    put(&wiring, 0, 1);
+    assert_eq!(wiring.deliveries[0].1.step(), Step::Again);
+    put(&wiring, 0, 1);
+    assert!(matches!(wiring.deliveries[1].1.step(), Step::Wait(Some(_))));
+    disk.advance(10_000);
+    assert_eq!(wiring.deliveries[1].1.step(), Step::Again);
+}
