@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use encoding_rs::{DecoderResult, EncoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use crate::config::Value;
+use crate::config::{Value, choices};
 
 /// A character set, by Java's name for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -133,13 +133,4 @@ impl Value for Charset {
     }
 }
 
-impl Value for BadBytes {
-    fn parse(text: &str) -> Result<Self, String> {
-        match text.to_ascii_uppercase().as_str() {
-            "FAIL" => Ok(BadBytes::Fail),
-            "REPLACE" => Ok(BadBytes::Replace),
-            "IGNORE" => Ok(BadBytes::Ignore),
-            _ => Err("FAIL, REPLACE or IGNORE".into()),
-        }
-    }
-}
+choices! { BadBytes { Fail: "FAIL", Replace: "REPLACE", Ignore: "IGNORE" } }

@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows any component; [`crate::plan`] puts the two together.
 
+mod choice;
 mod filter;
 mod finding;
 mod properties;
@@ -10,6 +11,7 @@ mod settings;
 mod substitution;
 mod suggestion;
 
+pub(crate) use choice::choices;
 pub use filter::{Filter, TYPES as FILTER_TYPES};
 pub use finding::{Finding, Findings, Invalid, Origin, Severity};
 pub use properties::{Entry, parse};

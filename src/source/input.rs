@@ -1,5 +1,6 @@
 //! What the file sources ask of the system about a file that somebody else writes.
 
+use std::collections::HashMap;
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -7,9 +8,11 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use bytes::Bytes;
 use rustix::fs::StatFs;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
+use wal::pool::Buffer;
 
 use crate::text::printable;
 
@@ -109,6 +112,13 @@ pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize>
     Ok(filled)
 }
 
+/// Up to `len` bytes from `offset`, in a pooled buffer.
+pub fn read_bytes(file: &File, offset: u64, len: usize) -> io::Result<Bytes> {
+    let mut buffer = Buffer::new(len);
+    let read = read_at(file, offset, &mut buffer)?;
+    Ok(buffer.freeze(read))
+}
+
 /// Makes what `file` holds now survive a power cut, so that a position in it may be committed.
 ///
 /// A file system with nothing to sync, such as a read-only one, may refuse.
@@ -119,9 +129,31 @@ pub fn sync(file: &File) -> io::Result<()> {
     }
 }
 
-/// Does what [`sync`] does for every file on the device of `file`, if that is possible.
-pub fn sync_device(file: &File) -> bool {
-    is_local(file) && rustix::fs::syncfs(file).is_ok()
+/// Syncs many files at the price of one, by syncing their whole device.
+pub struct DeviceSyncs {
+    worthwhile: bool,
+    synced: HashMap<u64, bool>,
+}
+
+impl DeviceSyncs {
+    /// For `count` files, whose stamps have all been taken.
+    pub fn for_files(count: usize) -> DeviceSyncs {
+        DeviceSyncs {
+            worthwhile: count >= 32,
+            synced: HashMap::new(),
+        }
+    }
+
+    /// Whether the file at `path` on `device` is durable as it was when its stamp was taken.
+    pub fn cover(&mut self, device: u64, path: &Path) -> bool {
+        let sync = || {
+            open(path).is_ok_and(|file| {
+                let same = file.metadata().is_ok_and(|it| it.dev() == device);
+                same && is_local(&file) && rustix::fs::syncfs(file).is_ok()
+            })
+        };
+        self.worthwhile && *self.synced.entry(device).or_insert_with(sync)
+    }
 }
 
 /// Whether a process has `file` open for writing. Only its owner, or root, can find that out.
@@ -169,4 +201,24 @@ pub fn is_absent(error: &io::Error) -> bool {
 /// `path` as it may stand in a message.
 pub fn shown(path: &Path) -> String {
     printable(path.as_os_str().as_encoded_bytes())
+}
+
+/// serde refuses a `Path` that is not UTF-8.
+pub mod path_bytes {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    use std::path::Path;
+    use std::sync::Arc;
+
+    use serde::Deserialize;
+
+    pub fn serialize<S: serde::Serializer>(path: &Arc<Path>, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(path.as_os_str().as_bytes())
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Arc<Path>, D::Error> {
+        let bytes = Vec::<u8>::deserialize(from)?;
+        Ok(Path::new(OsStr::from_bytes(&bytes)).into())
+    }
 }

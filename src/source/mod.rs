@@ -1,5 +1,6 @@
 //! Sources, one file or folder for each type, and the [`Intake`] that they hand their events to.
 
+mod exec;
 mod fingerprint;
 #[cfg(feature = "http-source")]
 pub mod http;
@@ -11,6 +12,7 @@ pub mod net;
 mod netcat;
 mod netcat_udp;
 mod seq;
+pub mod spooldir;
 mod stress;
 pub mod syslog;
 pub mod tail;
@@ -29,6 +31,8 @@ pub use intake::{Intake, Put};
 pub const TYPES: &[Component<Box<dyn Source>>] = &[
     seq::SEQ,
     taildir::TAILDIR,
+    spooldir::SPOOLDIR,
+    exec::EXEC,
     netcat::NETCAT,
     netcat_udp::NETCAT_UDP,
     syslog::TCP,

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use notify::event::ModifyKind;
 use notify::{Config, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
@@ -116,6 +117,11 @@ impl Watcher {
     /// Whether every change in the watched directories is reported.
     pub fn is_reliable(&self) -> bool {
         self.notify.is_some() && self.watched.values().all(|watched| watched.reliable)
+    }
+
+    /// The least time between scans that each take `cost`, which keeps them under 1% of a CPU.
+    pub fn pause_after_scan(&self, cost: Duration) -> Duration {
+        cost * if self.is_reliable() { 300 } else { 120 }
     }
 
     /// The changes since the last call.

@@ -21,6 +21,15 @@ impl Site {
     }
 
     pub fn with_channel(source: &str, channel: &str) -> Site {
+        Site::with(source, channel, "")
+    }
+
+    /// Each line of its output starts with the event's headers.
+    pub fn with_headers(source: &str) -> Site {
+        Site::with(source, "type = file", "sink.serializer = header_and_text")
+    }
+
+    fn with(source: &str, channel: &str, sink: &str) -> Site {
         let dir = Scratch::new();
         let input = dir.join("in");
         fs::create_dir(&input).unwrap();
@@ -29,7 +38,7 @@ impl Site {
         let config = Config::new()
             .source("r1", "c1", &source)
             .channel("c1", channel)
-            .sink("k1", "c1", &output.properties());
+            .sink("k1", "c1", &(output.properties() + sink));
         let agent = Agent::new(env!("CARGO_BIN_EXE_flume-wal"), &dir, &config);
         Site {
             agent,
@@ -81,6 +90,28 @@ impl Site {
     pub fn assert_exact(&self, sent: u64) {
         self.output.tally(sent).assert_exact();
     }
+
+    /// The same for lines of several files, which have no order among them.
+    #[track_caller]
+    pub fn assert_each_once(&self, sent: u64) {
+        let faults = self.output.tally(sent).faults();
+        assert_eq!((faults.lost, faults.duplicated, faults.garbled), (0, 0, 0));
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        let mut add = |body: &[u8]| lines.push(String::from_utf8_lossy(body).into());
+        self.output.read(&mut add).unwrap();
+        lines
+    }
+
+    /// Waits until both the log and `inspect` say `text`.
+    #[track_caller]
+    pub fn wait_for_problem(&mut self, text: &str) {
+        self.agent.wait_until(text, |agent| {
+            agent.log().contains(text) && agent.run("inspect", &[]).stdout.contains(text)
+        });
+    }
 }
 
 pub fn taildir(pattern: &str, more: &str) -> String {
@@ -94,4 +125,10 @@ pub fn append(path: &Path, bytes: &[u8]) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     let file = File::options().create(true).append(true).open(path);
     file.unwrap().write_all(bytes).unwrap();
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }

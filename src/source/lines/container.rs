@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use crate::config::Value;
+use crate::config::choices;
 
 /// A container runtime's log format.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -100,13 +100,4 @@ fn docker(line: &[u8]) -> Option<Fragment<'_>> {
     })
 }
 
-impl Value for Container {
-    fn parse(text: &str) -> Result<Self, String> {
-        match text.to_ascii_lowercase().as_str() {
-            "cri" => Ok(Container::Cri),
-            "docker" => Ok(Container::Docker),
-            "auto" => Ok(Container::Auto),
-            _ => Err("cri, docker or auto".into()),
-        }
-    }
-}
+choices! { Container { Cri: "cri", Docker: "docker", Auto: "auto" } }

@@ -6,6 +6,7 @@
 
 mod container;
 mod join;
+mod pace;
 #[cfg(test)]
 mod tests;
 
@@ -15,10 +16,11 @@ use bytes::Bytes;
 use memchr::{memchr, memchr_iter, memrchr_iter};
 
 pub use crate::charset::{BadBytes, Charset};
-use crate::config::Value;
+use crate::config::choices;
 use crate::event::{Batch, BatchBuilder, Column, MAX_EVENT_BYTES, Values, now_ms};
 pub use container::Container;
 pub use join::Multiline;
+pub use pace::Pace;
 
 /// The header of an event that is only a piece of a line: `first`, `middle` or `last`.
 pub const PIECE_HEADER: &str = "flume.line.piece";
@@ -359,12 +361,4 @@ fn line_end(bytes: &[u8], at: usize, newline: &[u8]) -> Option<usize> {
     found.then_some(start + newline.len())
 }
 
-impl Value for LongLines {
-    fn parse(text: &str) -> Result<Self, String> {
-        match text.to_ascii_lowercase().as_str() {
-            "split" => Ok(LongLines::Split),
-            "truncate" => Ok(LongLines::Truncate),
-            _ => Err("split or truncate".into()),
-        }
-    }
-}
+choices! { LongLines { Split: "split", Truncate: "truncate" } }

@@ -15,12 +15,9 @@ use super::survey::Survey;
 use super::table::{Entry, Table};
 use super::{Imported, Options};
 use crate::event::Batch;
-use crate::source::input::{self, shown};
+use crate::source::input::{DeviceSyncs, shown};
 use crate::source::watch::Watcher;
 use crate::source::{Put, Saved};
-
-/// With more files to read than this, one sync of their device is cheaper than one for each.
-const MANY_FILES: usize = 32;
 
 /// Follows the files of some [`Options`].
 pub struct Engine {
@@ -40,6 +37,10 @@ pub struct Engine {
     pub(super) new_groups: Vec<usize>,
     /// By inode number.
     pub(super) imported: HashMap<u64, Imported>,
+    /// Whether it was last reported that deleted files are kept open.
+    pub(super) holds_deleted: bool,
+    /// The files whose directories are searched before the next round, all in one listing.
+    pub(super) next_round: Vec<Arc<Path>>,
     /// The gzip files that have had a turn in this round.
     pub(super) gzip_turns: usize,
     /// The events that the put being filled has room for.
@@ -80,6 +81,8 @@ impl Engine {
             draining: false,
             scan: 0,
             imported: HashMap::new(),
+            holds_deleted: false,
+            next_round: Vec::new(),
             gzip_turns: 0,
             room: 0,
             next_number: 0,
@@ -165,25 +168,23 @@ impl Engine {
 
     fn begin_round(&mut self) {
         self.gzip_turns = 0;
+        for path in std::mem::take(&mut self.next_round) {
+            self.observe(&path);
+            self.survey.stir_if_head(&path);
+        }
+        self.settle();
         let unsynced = |&id: &Id| {
             let entry = &self.table[id];
             entry.synced != entry.stamp && entry.stamp.size > entry.record.position()
         };
         let ids: Vec<Id> = self.agenda.ready().filter(unsynced).collect();
-        if ids.len() < MANY_FILES {
-            return;
-        }
-        let mut devices = HashMap::new();
+        let mut syncs = DeviceSyncs::for_files(ids.len());
         for id in ids {
-            // Every stamp was taken before the sync, which therefore covers it.
             let entry = &mut self.table[id];
-            let sync = || {
-                input::open(&entry.record.path).is_ok_and(|file| {
-                    let device = rustix::fs::fstat(&file).ok().map(|stat| stat.st_dev);
-                    device == entry.device && input::sync_device(&file)
-                })
-            };
-            if *devices.entry(entry.device).or_insert_with(sync) {
+            if entry
+                .device
+                .is_some_and(|it| syncs.cover(it, &entry.record.path))
+            {
                 entry.synced = entry.stamp;
             }
         }
@@ -230,6 +231,11 @@ impl Engine {
             self.problems.news.push((shown(path), Some(message)));
             self.problems.current.insert(path.into(), text);
         }
+    }
+
+    /// Names a problem that is not one file's, or says that it is over.
+    pub(super) fn announce(&mut self, subject: &str, text: Option<String>) {
+        self.problems.news.push((subject.into(), text));
     }
 
     pub(super) fn report_well(&mut self, path: &Path) {

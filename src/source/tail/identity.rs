@@ -11,6 +11,7 @@
 //! Equal bytes alone never make two files one, since logs share banners. The less that names and
 //! times support it, the more content it takes; in doubt a file is read, not skipped.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io;
 use std::time::Duration;
@@ -18,7 +19,7 @@ use std::time::Duration;
 use super::content::Content;
 use super::engine::Engine;
 use super::names::{Family, Lineage};
-use super::record::{Cause, Gone, Id, Role};
+use super::record::{Cause, Gone, Id, Record, Role};
 use crate::source::fingerprint::{FIRST_MARK, Fingerprint};
 use crate::source::input::{WallTime, is_absent};
 
@@ -59,48 +60,80 @@ struct Unread<'a> {
     id: Id,
     content: &'a mut Content,
     lineage: Lineage,
+    /// Of its first few kilobytes, which rules out most others without decoding it again.
+    start: Fingerprint,
 }
 
 impl Engine {
     /// Settles what `id`, of which nothing has been read, is. Says whether to read it now.
     pub(super) fn identify(&mut self, id: Id, content: &mut Content) -> io::Result<bool> {
-        let lineage = Lineage::of(&self.table[id].record.path);
+        let entry = &self.table[id];
+        let alone =
+            self.table.members(entry.family).nth(1).is_none() && self.table.gone().next().is_none();
+        let lineage = Lineage::of(&entry.record.path);
+        if alone
+            && lineage.is_head()
+            && entry.record.role == Role::Log
+            && entry.record.copy_of.is_none()
+        {
+            return Ok(true);
+        }
+        let len = content.len_up_to(4096)?;
+        let start = Fingerprint::at(content, len)?.unwrap_or_default();
         let mut file = Unread {
             id,
             content,
             lineage,
+            start,
         };
         match self.judge(&mut file)? {
             Verdict::Undecided => self.undecided(id, Duration::from_millis(20)),
             Verdict::Own if self.table[id].record.role == Role::Stray => self.forget(id),
             Verdict::Own => {
-                if self.table[id].record.copy_of.is_some() {
-                    self.table.edit(id, |record| record.copy_of = None);
+                if let Some(original) = self.table[id].record.copy_of {
+                    self.table
+                        .edit(id, |it| (it.copy_of, it.caught_up) = (None, false));
+                    if self.table.contains(original) {
+                        self.rank_last(original);
+                    }
                 }
                 return Ok(true);
             }
             Verdict::Copy(original) => self.hold_as_copy(id, original),
-            Verdict::Heir(forebear) => self.inherit(id, forebear),
+            Verdict::Heir(forebear) => self.inherit(id, forebear, file.content.is_gzip()),
             Verdict::ShortCopy(original) => self.pass_over(&mut file, original)?,
         }
         Ok(false)
     }
 
     fn judge(&mut self, file: &mut Unread) -> io::Result<Verdict> {
-        let mut short_copy = None;
+        let (mut forebears, mut weaker) = (Vec::new(), None);
         for (other, tie) in self.candidates(file) {
             let verdict = match self.table[other].record.gone {
-                _ if file.content.len_up_to(1)? == 0 => return Ok(self.judge_empty(file, other)),
+                _ if file.start.position() == 0 => return Ok(self.judge_empty(file, other)),
                 None => self.against_living(file, other, tie)?,
                 Some(gone) => self.against_vanished(file, other, tie, gone)?,
             };
             match verdict {
                 Verdict::Own => {}
-                Verdict::ShortCopy(_) => short_copy = short_copy.or(Some(verdict)),
-                _ => return Ok(verdict),
+                Verdict::Heir(forebear) => forebears.push((forebear, tie as u8)),
+                Verdict::ShortCopy(_) => weaker = weaker.or(Some(verdict)),
+                Verdict::Copy(_)
+                    if tie == Tie::Family
+                        && !file.lineage.backup
+                        && self.table[other].is_named() =>
+                {
+                    weaker = weaker.or(Some(verdict))
+                }
+                Verdict::Copy(_) | Verdict::Undecided => return Ok(verdict),
             }
         }
-        Ok(short_copy.unwrap_or(Verdict::Own))
+        // A file that held only a banner is the start of every other, so the longest match wins.
+        let longest = forebears
+            .into_iter()
+            .max_by_key(|&(id, tie)| (self.table[id].record.position(), tie));
+        let heir = longest.map(|(forebear, _)| Verdict::Heir(forebear));
+        Ok(heir.or(weaker).unwrap_or(Verdict::Own))
     }
 
     /// A stray that has yet to be filled must not be forgotten.
@@ -138,18 +171,22 @@ impl Engine {
         };
         let eligible = |&id: &Id| {
             let other = &table[id].record;
-            id != file.id && other.copy_of.is_none() && other.role != Role::Stray
+            let orphaned = |of| !table.contains(of) || table[of].record.gone.is_some();
+            let original = other
+                .copy_of
+                .is_none_or(|of| other.gone.is_none() && orphaned(of));
+            let unread_backup = || other.position() == 0 && Lineage::of(&other.path).backup;
+            id != file.id
+                && original
+                && (file.lineage.backup || !unread_backup())
+                && (other.role != Role::Stray || other.gone.is_none())
         };
         let mut found: Vec<_> = ids
             .into_iter()
             .filter(eligible)
             .map(|id| (id, tie(id)))
             .collect();
-        found.sort_by_key(|&(id, tie)| {
-            let other = &table[id].record;
-            let furthest = std::cmp::Reverse(other.position());
-            (other.gone.is_some(), furthest, std::cmp::Reverse(tie as u8))
-        });
+        found.sort_by_key(|&(id, tie)| (table[id].record.gone.is_some(), Reverse(tie as u8)));
         found
     }
 
@@ -162,7 +199,7 @@ impl Engine {
             Err(error) if !is_absent(&error) => return Ok(Verdict::Own),
             _ => return Ok(self.after_a_look_at(other)),
         };
-        if is_start_of(file.content, &mut original)? {
+        if file.start.fits(&mut original)? && is_start_of(file.content, &mut original)? {
             return Ok(Verdict::Copy(other));
         }
         // This comes second, so that a truncation during the comparison is caught.
@@ -170,7 +207,7 @@ impl Engine {
         if !original.is_gzip() && !read.still_fits(&mut original)? {
             return Ok(self.after_a_look_at(other));
         }
-        let replaced = tie == Tie::SamePath
+        let replaced = tie >= Tie::Derived
             && self.table[other].nameless
             && is_start_of(&mut original, file.content)?;
         Ok(if replaced {
@@ -199,8 +236,8 @@ impl Engine {
         };
         match tie {
             Tie::Derived => later != Some(false),
-            Tie::Family if file.content.is_gzip() => later != Some(false),
-            Tie::Family => later == Some(true) && old.position() > 0 && unpacked() && is_gz(old),
+            Tie::Family if file.content.is_gzip() => later != Some(false) && !is_gz(old),
+            Tie::Family => later == Some(true) && is_gz(old) && unpacked(),
             _ => false,
         }
     }
@@ -226,13 +263,14 @@ impl Engine {
         let truncated = gone.cause == Cause::Truncated;
         let coexisted = new.record.inode.born.is_none_or(|born| born <= gone.at);
         let credible = match tie {
-            _ if old.position() == 0 => false,
+            // There is nothing to inherit but a rank.
+            _ if old.position() == 0 => known_copy,
             Tie::SamePath => long || gone.cause != Cause::Deleted,
             Tie::Derived => coexisted || gzip || long,
-            Tie::Family => gzip || truncated || (coexisted && long),
+            Tie::Family => gzip || truncated || (coexisted && (long || file.lineage.backup)),
             Tie::None => coexisted && (gzip || truncated || long),
         };
-        if !credible {
+        if !credible || !file.start.agrees_with(&old.read) {
             return Ok(Verdict::Own);
         }
         let wanted = old
@@ -275,8 +313,9 @@ impl Engine {
     }
 
     fn hold_as_copy(&mut self, id: Id, original: Id) {
-        let stamp = self.table[id].stamp;
+        let (stamp, rank) = (self.table[id].stamp, self.table[original].record.rank);
         self.table.edit(id, |record| {
+            record.rank = rank;
             (record.copy_of, record.seen, record.caught_up) = (Some(original), stamp, true);
         });
         for copy in self.table.copies_of(id) {
@@ -284,12 +323,15 @@ impl Engine {
         }
     }
 
-    fn inherit(&mut self, id: Id, forebear: Id) {
+    fn inherit(&mut self, id: Id, forebear: Id, gzip: bool) {
         let old = self.table[forebear].record.clone();
+        // A short match may be a banner's. Then a plain file's own time says more about its age.
+        let takes_rank = gzip || old.position() >= BEYOND_BANNERS;
         self.table.edit(id, |record| {
+            record.rank = if takes_rank { old.rank } else { record.rank };
             record.rotated = old.rotated || record.path != old.path;
             (record.read, record.in_long_line) = (old.read, old.in_long_line);
-            (record.rank, record.since) = (old.rank, old.since);
+            record.since = old.since;
             (record.role, record.copy_of, record.caught_up) = (Role::Log, None, false);
         });
         for copy in self.table.copies_of(forebear) {
@@ -319,7 +361,7 @@ impl Engine {
     }
 }
 
-fn is_gz(record: &super::record::Record) -> bool {
+fn is_gz(record: &Record) -> bool {
     record.path.extension().is_some_and(|it| it == "gz")
 }
 
@@ -327,13 +369,6 @@ fn is_gz(record: &super::record::Record) -> bool {
 fn is_start_of(part: &mut Content, whole: &mut Content) -> io::Result<bool> {
     let compressed = part.is_gzip() || whole.is_gzip();
     let most = if compressed { GZIP_SAMPLE } else { u64::MAX };
-    // The short comparison spares decoding much of a gzip file that differs at once.
-    for limit in [4096, most] {
-        let len = part.len_up_to(limit)?;
-        match Fingerprint::at(part, len)? {
-            Some(print) if print.fits(whole)? => {}
-            _ => return Ok(false),
-        }
-    }
-    Ok(true)
+    let len = part.len_up_to(most)?;
+    Fingerprint::at(part, len)?.map_or(Ok(false), |print| print.fits(whole))
 }

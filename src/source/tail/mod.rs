@@ -5,6 +5,7 @@
 
 mod agenda;
 mod content;
+mod deleted;
 mod engine;
 mod identity;
 mod names;

@@ -14,7 +14,7 @@ use regex::bytes::Regex;
 /// What rotation adds: `.1`, or a date and perhaps a time or a count, at the end or before an
 /// extension. A bare `-2` is not among them, as it more often numbers a process.
 static ROTATED: LazyLock<Regex> = LazyLock::new(|| {
-    let count = r"\.\d{1,3}";
+    let count = r"\.(\d{1,3})";
     let date = r"[-._]\d{4}[-._]?\d\d[-._]?\d\d(?:[-._T:]?\d)*";
     let pattern = format!(r"(?s-u)^(.+?)(?:{count}|{date})(\.[a-zA-Z]{{2,4}})?$");
     Regex::new(&pattern).expect("a valid pattern")
@@ -30,6 +30,8 @@ pub struct Lineage {
     /// The paths that it comes from, nearest first.
     pub stems: Vec<PathBuf>,
     pub rotated: bool,
+    /// The number in a name such as `app.log.2`.
+    pub count: Option<u16>,
     pub backup: bool,
 }
 
@@ -69,7 +71,10 @@ impl Lineage {
         // Only one: `10.0.0.1.log` and `10.0.1.1.log` are not of one family.
         let parts = (!self.rotated && ROTATED.is_match(name)).then(|| ROTATED.captures(name))??;
         self.rotated = true;
-        Some([&parts[1], parts.get(2).map_or(&[], |it| it.as_bytes())].concat())
+        self.count = parts
+            .get(2)
+            .and_then(|it| str::from_utf8(it.as_bytes()).ok()?.parse().ok());
+        Some([&parts[1], parts.get(3).map_or(&[], |it| it.as_bytes())].concat())
     }
 }
 

@@ -52,6 +52,10 @@ impl OpenFiles {
         }
     }
 
+    pub fn room(&self) -> usize {
+        self.limit.saturating_sub(self.files.len())
+    }
+
     /// Least recently used first.
     pub fn ids(&self) -> impl Iterator<Item = Id> {
         self.order.values().copied()

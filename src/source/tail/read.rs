@@ -47,17 +47,16 @@ impl Engine {
         let options = self.options.clone();
         let format = options.format.of_input(content.mark()?);
         let finished = self.is_finished(id, content);
-        let mut wanted = self.table[id].block_bytes;
         let (block, cut) = loop {
+            let wanted = self.table[id].pace.wanted();
             let block = match self.fetch(id, content, &format, wanted, finished)? {
                 Next::Text(block) => block,
                 Next::Hole(end) => return self.skip_hole(id, content, end),
             };
             let cut = format.cut(&block, self.room).map_err(io::Error::other)?;
-            if cut.consumed > 0 || block.end != End::More || wanted >= format.max_block_bytes() {
+            if !self.table[id].pace.needs_more(&format, &block, &cut) {
                 break (block, cut);
             }
-            wanted = (wanted * 4).min(format.max_block_bytes());
         };
         // This follows the read, so that bytes from after a truncation are never taken.
         let before = self.table[id].record.read.last_window(content)?;
@@ -68,13 +67,6 @@ impl Engine {
         let (consumed, left) = (cut.consumed, block.bytes.len() - cut.consumed);
         let more = block.end == End::More || (consumed > 0 && left > 0);
         self.consume(id, &before, &block, cut, !more && left == 0);
-        let block_bytes = &mut self.table[id].block_bytes;
-        *block_bytes = if left > consumed {
-            consumed * 2
-        } else {
-            wanted * 2
-        };
-        *block_bytes = (*block_bytes).clamp(4096, wal::FRAME_BYTES);
         if more {
             self.wake(id);
         } else {

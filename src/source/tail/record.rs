@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::source::fingerprint::Fingerprint;
-use crate::source::input::{Inode, Stamp, WallTime};
+use crate::source::input::{Inode, Stamp, WallTime, path_bytes};
 
 /// Names a record for as long as it exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -126,22 +126,5 @@ impl Record {
             }))
         };
         saved.iter().filter_map(decode).collect()
-    }
-}
-
-/// serde refuses a `Path` that is not UTF-8.
-mod path_bytes {
-    use std::ffi::OsStr;
-    use std::os::unix::ffi::OsStrExt;
-
-    use super::*;
-
-    pub fn serialize<S: serde::Serializer>(path: &Arc<Path>, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_bytes(path.as_os_str().as_bytes())
-    }
-
-    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Arc<Path>, D::Error> {
-        let bytes = Vec::<u8>::deserialize(from)?;
-        Ok(Path::new(OsStr::from_bytes(&bytes)).into())
     }
 }

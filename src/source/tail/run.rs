@@ -1,16 +1,17 @@
 //! Runs an engine on a source's thread, against the real clock and a real intake.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use super::record::group_key;
 use super::{Engine, Imported, Options};
 use crate::source::watch::Watcher;
-use crate::source::{Intake, Receipt, SourceError};
+use crate::source::{Intake, Put, Receipt, Signal, SourceError, Stopped};
 
-/// Scans are spaced by at least this many times what one takes, which bounds their share of a CPU.
-const SCAN_SPACING: u32 = 300;
-const POLL_SPACING: u32 = 120;
+/// How often files are opened against deletion while the channel is full.
+const HOLD_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Somebody who keeps positions elsewhere too.
 pub trait Bystander {
@@ -30,37 +31,104 @@ pub trait Bystander {
 
 impl Bystander for () {}
 
+struct Runner<'a> {
+    engine: Engine,
+    intake: &'a Intake,
+    /// A drain needs only the first scan.
+    next_scan: Option<Instant>,
+}
+
 /// Follows the files until the source is stopped or has drained them.
 pub fn run(
     options: &Arc<Options>,
     intake: &Intake,
     bystander: &mut impl Bystander,
 ) -> Result<(), SourceError> {
-    let mut engine = start(options, intake, bystander)?;
-    let mut next_scan = Instant::now();
+    let engine = start(options, intake, bystander)?;
+    let mut runner = Runner {
+        engine,
+        intake,
+        next_scan: Some(Instant::now()),
+    };
     while !intake.signal().is_stopped() {
-        let now = Instant::now();
-        if now >= next_scan {
-            next_scan = scan(&mut engine, options, intake.draining());
+        runner.look();
+        if let Some(put) = runner.engine.step(Instant::now(), intake.max_events()) {
+            bystander.changed(runner.put(put)?);
         }
-        engine.notice(now);
-        if let Some(put) = engine.step(Instant::now(), intake.max_events()) {
-            bystander.changed(intake.put(put)?);
-        }
-        for (subject, text) in engine.take_problems() {
-            intake.problem(&subject, text);
-        }
-        if intake.draining() && engine.is_caught_up() {
+        runner.pass_on_problems();
+        if intake.draining() && runner.engine.is_caught_up() {
             break;
         }
-        let times = [engine.next_step(), bystander.look(&engine, false)];
-        let until = times.into_iter().flatten().fold(next_scan, Instant::min);
-        if let Some(span) = until.checked_duration_since(Instant::now()) {
-            intake.signal().wait(Some(span));
+        let times = [
+            runner.engine.next_step(),
+            bystander.look(&runner.engine, false),
+        ];
+        runner.wait(times.into_iter().flatten().min());
+    }
+    bystander.look(&runner.engine, true);
+    Ok(())
+}
+
+impl Runner<'_> {
+    fn look(&mut self) {
+        let started = Instant::now();
+        if self.next_scan.is_some_and(|at| at <= started) {
+            self.engine.scan(started);
+            let pause = self.engine.pause_after_scan(started.elapsed());
+            self.next_scan = Instant::now()
+                .checked_add(pause)
+                .filter(|_| !self.intake.draining());
+        }
+        self.engine.notice(started);
+    }
+
+    /// Hands over `put`. While the channel has no room for it, the files are still kept track of.
+    fn put(&mut self, put: Put) -> Result<Receipt, Stopped> {
+        let intake = self.intake;
+        let waker = Waker::from(Arc::new(WakeSource(intake.signal().clone())));
+        let mut handing_over = pin!(intake.put_async(put));
+        let mut next_hold = Instant::now() + HOLD_INTERVAL;
+        loop {
+            if let Poll::Ready(receipt) =
+                handing_over.as_mut().poll(&mut Context::from_waker(&waker))
+            {
+                return Ok(receipt);
+            }
+            if intake.signal().is_stopped() {
+                return Err(Stopped);
+            }
+            self.wait(Some(next_hold));
+            self.look();
+            if Instant::now() >= next_hold {
+                self.engine.hold_unread_files();
+                self.pass_on_problems();
+                next_hold = Instant::now() + HOLD_INTERVAL;
+            }
         }
     }
-    bystander.look(&engine, true);
-    Ok(())
+
+    fn pass_on_problems(&mut self) {
+        for (subject, text) in self.engine.take_problems() {
+            self.intake.problem(&subject, text);
+        }
+    }
+
+    /// Waits to be woken, but not past `until` or the next scan.
+    fn wait(&self, until: Option<Instant>) {
+        let until = until.into_iter().chain(self.next_scan).min();
+        let span = until.map(|at| at.saturating_duration_since(Instant::now()));
+        if span != Some(Duration::ZERO) {
+            self.intake.signal().wait(span);
+        }
+    }
+}
+
+struct WakeSource(Signal);
+
+impl Wake for WakeSource {
+    fn wake(self: Arc<Self>) {
+        self.0.wake();
+    }
 }
 
 fn start(
@@ -83,16 +151,4 @@ fn start(
         engine.drain();
     }
     Ok(engine)
-}
-
-/// Scans, and gives the time of the next scan. A drain needs only the first.
-fn scan(engine: &mut Engine, options: &Options, draining: bool) -> Instant {
-    let started = Instant::now();
-    engine.scan(started);
-    let pause = match engine.is_watching() {
-        _ if draining => Duration::from_secs(u32::MAX.into()),
-        true => options.scan_interval.max(started.elapsed() * SCAN_SPACING),
-        false => options.poll_interval.max(started.elapsed() * POLL_SPACING),
-    };
-    Instant::now() + pause
 }

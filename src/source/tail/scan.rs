@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::engine::Engine;
-use super::names::Family;
+use super::names::{Family, Lineage};
 use super::pattern::Walk;
 use super::record::Id;
 use crate::source::input::WallTime;
@@ -40,6 +40,7 @@ impl Engine {
         self.place_new_groups();
         self.watcher.drop_unwanted();
         self.close_idle_files();
+        self.account_for_deleted_files();
         self.prune();
     }
 
@@ -63,9 +64,13 @@ impl Engine {
         self.settle();
     }
 
-    /// Whether every change is reported, so that scans are only a safety net.
-    pub fn is_watching(&self) -> bool {
-        self.watcher.is_reliable()
+    /// How long to wait after a scan that took `cost`.
+    pub fn pause_after_scan(&self, cost: Duration) -> Duration {
+        let interval = match self.watcher.is_reliable() {
+            true => self.options.scan_interval,
+            false => self.options.poll_interval,
+        };
+        interval.max(self.watcher.pause_after_scan(cost))
     }
 
     fn notice_path(&mut self, path: &Path, change: Change) {
@@ -80,6 +85,10 @@ impl Engine {
             return;
         }
         self.observe(path);
+        if let Some(head) = Lineage::of(path).stems.last().filter(|_| !known) {
+            // If this is a copy, its original must be known as it is now.
+            self.observe(head);
+        }
         let in_use = self.options.group_of(path).is_some() || self.links.contains_key(path);
         if in_use && !known && self.table.members(Family::of(path)).next().is_some() {
             // A whole generation may have come and gone under this name.
@@ -135,7 +144,9 @@ impl Engine {
     fn close_idle_files(&mut self) {
         let idle = |&id: &Id| {
             let entry = &self.table[id];
-            !entry.nameless && self.now - entry.quiet_since >= self.options.idle_timeout
+            let has_work =
+                entry.nameless || self.agenda.slot(id).is_some_and(|it| !it.is_resting());
+            !has_work && self.now - entry.quiet_since >= self.options.idle_timeout
         };
         for id in self.open.ids().filter(idle).collect::<Vec<_>>() {
             self.open.take(id);

@@ -1,9 +1,10 @@
 //! After a rotation, looks beyond the patterns: for the file that was rotated, for copies of it,
 //! and for generations that came and went unseen. Then gives every new file its record.
 
-use std::collections::{BTreeSet, HashMap};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
 
 use super::engine::Engine;
 use super::identity::COPY_SLACK;
@@ -11,7 +12,7 @@ use super::names::{Family, Lineage};
 use super::record::{Id, Record, Role};
 use super::survey::{Newcomer, Sighting};
 use super::table::Entry;
-use crate::source::input::{Stamp, WallTime};
+use crate::source::input::{Inode, Stamp, WallTime};
 
 /// The most files that one search examines only because they might be rotated ones.
 const MAX_EXAMINED: usize = 4096;
@@ -33,22 +34,30 @@ impl Engine {
             }
             // What the search itself stirred in these families, it has seen to.
             if let Some(again) = self.survey.stirred.get_mut(&dir) {
-                again.retain(|family| !families.contains(family));
+                again.retain(|family, _| !families.contains_key(family));
             }
         }
         self.survey.stirred.retain(|_, rest| !rest.is_empty());
         strangers.into_values().collect()
     }
 
-    fn search(&mut self, dir: &Path, families: &BTreeSet<Family>) -> Vec<Sighting> {
+    fn search(&mut self, dir: &Path, families: &BTreeMap<Family, PathBuf>) -> Vec<Sighting> {
+        // The heads come first, so that the listing has every file that is older than they are.
+        let heads = families.values().filter_map(|head| self.observe(head));
+        let mut strangers: Vec<_> = heads.collect();
         let (files, dirs) = list(dir);
-        let in_family = |path: &PathBuf| families.contains(&Family::of(path));
-        let (mut kin, mut others): (Vec<_>, Vec<_>) = files.into_iter().partition(in_family);
+        let (mut kin, mut others) = (Vec::new(), Vec::new());
+        for path in files {
+            match families.get(&Family::of(&path)) {
+                Some(head) => kin.extend((*head != path).then_some(path)),
+                None => others.push(path),
+            }
+        }
         kin.sort_by_key(|path| self.table.named_at(path).is_some());
         kin.truncate(MAX_EXAMINED);
-        let mut strangers: Vec<_> = kin.iter().filter_map(|it| self.observe(it)).collect();
+        strangers.extend(kin.iter().filter_map(|path| self.observe(path)));
         let has_loss = |&family| self.table.members(family).any(|id| self.is_sought(id));
-        if families.iter().any(has_loss) {
+        if families.keys().any(has_loss) {
             others.retain(|path| self.table.named_at(path).is_none());
             let below = dirs.iter().flat_map(|dir| list(dir).0);
             let paths = others.into_iter().chain(below).take(MAX_EXAMINED);
@@ -95,38 +104,68 @@ impl Engine {
         known.or_insert(newcomer);
     }
 
-    /// Gives each new file a record, ranked from old to young.
-    pub(super) fn admit_newcomers(&mut self) {
-        let newcomers = std::mem::take(&mut self.survey.newcomers).into_values();
-        let mut newcomers: Vec<_> = newcomers
-            .map(|it| (Lineage::of(&it.file.path), it))
+    /// Gives each new file a record, and gives the families that they joined.
+    pub(super) fn admit_newcomers(&mut self) -> BTreeSet<Family> {
+        let mut newcomers: Vec<_> = std::mem::take(&mut self.survey.newcomers)
+            .into_values()
             .collect();
-        newcomers.sort_by_cached_key(|(lineage, Newcomer { file, .. })| {
-            let age = (file.stamp.modified, file.inode.born);
-            (lineage.is_head(), age, std::cmp::Reverse(file.path.clone()))
-        });
-        let mut contested = Vec::new();
-        for (lineage, newcomer) in newcomers {
+        newcomers
+            .sort_by_cached_key(|Newcomer { file, .. }| age(&file.path, file.inode, file.stamp));
+        let mut families = BTreeSet::new();
+        for newcomer in newcomers {
             if self.record_of(&newcomer.file).is_some() {
                 continue;
             }
             let id = self.admit(newcomer);
-            let head = lineage.stems.last();
-            if let Some(head) = head.and_then(|path| self.table.named_at(path))
-                && self.table[head].record.position() == 0
+            let family = self.table[id].family;
+            families.extend(self.table.members(family).nth(1).map(|_| family));
+            if self
+                .table
+                .members(family)
+                .any(|id| !self.table[id].is_named())
             {
-                let rank = self.next_number();
-                self.table.edit(head, |record| record.rank = rank);
-                self.wake(head);
-            }
-            let mut members = self.table.members(self.table[id].family);
-            if head.is_some() && members.any(|id| !self.table[id].is_named()) {
-                contested.push(id);
+                self.survey.contested.insert(id);
             }
         }
-        // An heir takes its forebear's rank, which must happen before a younger file is read.
-        for id in contested {
-            self.identify_early(id);
+        families
+    }
+
+    /// Puts the unread members of `family` in order of age, in whatever order they were found.
+    pub(super) fn rank_by_age(&mut self, family: Family) {
+        let unread = |&id: &Id| {
+            let Entry { record, .. } = &self.table[id];
+            record.gone.is_none() && record.position() == 0 && record.copy_of.is_none()
+        };
+        let mut ids: Vec<Id> = self.table.members(family).filter(unread).collect();
+        let ranks: Vec<u64> = ids
+            .iter()
+            .rev()
+            .map(|&id| self.table[id].record.rank)
+            .collect();
+        ids.sort_by_cached_key(|&id| {
+            let Entry {
+                record,
+                stamp,
+                nameless,
+                ..
+            } = &self.table[id];
+            let (head, times, count, path) = age(&record.path, record.inode, *stamp);
+            (head && !nameless, times, count, path)
+        });
+        for (id, rank) in ids.into_iter().zip(ranks) {
+            if self.table[id].record.rank != rank {
+                self.table.edit(id, |record| record.rank = rank);
+                self.wake(id);
+            }
+        }
+    }
+
+    /// Ranks `id` after all others, unless it has been read from. A head holds the newest lines.
+    pub(super) fn rank_last(&mut self, id: Id) {
+        if self.table[id].is_named() && self.table[id].record.position() == 0 {
+            let rank = self.next_number();
+            self.table.edit(id, |record| record.rank = rank);
+            self.wake(id);
         }
     }
 
@@ -149,8 +188,8 @@ impl Engine {
             .table
             .numbered(file.inode)
             .all(|id| self.table[id].record.inode != file.inode);
-        let just_written = WallTime::now().since(file.stamp.modified) < Duration::from_secs(1);
-        entry.created = (is_new_inode && just_written).then_some(self.now);
+        let came_while_down = self.scan == 1 && self.new_groups.is_empty();
+        entry.created = (is_new_inode && !came_while_down).then_some(self.now);
         (entry.device, entry.scan) = (Some(file.device), self.scan);
         self.table.insert(id, entry);
         self.wake(id);
@@ -168,4 +207,18 @@ fn list(dir: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
         }
     }
     (files, dirs)
+}
+
+type Age = (bool, [Option<WallTime>; 3], Reverse<Option<u16>>, Arc<Path>);
+
+/// Sorts older files first. Within one tick of the clock, a higher count or an earlier date is older.
+fn age(path: &Arc<Path>, inode: Inode, stamp: Stamp) -> Age {
+    let lineage = Lineage::of(path);
+    let times = [Some(stamp.modified), inode.born, Some(stamp.changed)];
+    (
+        lineage.is_head(),
+        times,
+        Reverse(lineage.count),
+        path.clone(),
+    )
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::engine::Engine;
-use super::names::{Family, Lineage};
+use super::names::{Family, Lineage, head_of};
 use super::record::{Cause, Gone, Id};
 use crate::source::input::{Inode, Stamp, WallTime, is_absent};
 
@@ -21,8 +21,10 @@ use crate::source::input::{Inode, Stamp, WallTime, is_absent};
 pub struct Survey {
     /// Records whose file was not at its path.
     pub displaced: BTreeSet<Id>,
-    /// The families that show signs of rotation, by directory.
-    pub stirred: BTreeMap<PathBuf, BTreeSet<Family>>,
+    /// The families that show signs of rotation, by directory, each with the path of its head.
+    pub stirred: BTreeMap<PathBuf, BTreeMap<Family, PathBuf>>,
+    /// Unread files that may be the heirs of one that has just vanished.
+    pub contested: BTreeSet<Id>,
     /// Unknown files that a pattern matches, by device and inode.
     pub newcomers: HashMap<(u64, u64), Newcomer>,
 }
@@ -45,7 +47,7 @@ pub struct Newcomer {
 
 impl Survey {
     pub fn is_pending(&self) -> bool {
-        !(self.displaced.is_empty() && self.stirred.is_empty() && self.newcomers.is_empty())
+        self.displaced.len() + self.stirred.len() + self.contested.len() + self.newcomers.len() > 0
     }
 
     pub fn stir(&mut self, path: &Path) {
@@ -53,7 +55,7 @@ impl Survey {
         self.stirred
             .entry(dir)
             .or_default()
-            .insert(Family::of(path));
+            .insert(Family::of(path), head_of(path));
     }
 
     pub fn stir_if_head(&mut self, path: &Path) {
@@ -127,7 +129,16 @@ impl Engine {
             return None;
         }
         let Some(group) = self.options.group_of(path) else {
-            return Some(file);
+            let key = (file.device, file.inode.number);
+            let Some(earlier) = self.survey.newcomers.get_mut(&key) else {
+                return Some(file);
+            };
+            if !Sighting::of(&earlier.file.path)
+                .is_ok_and(|it| it.is_some_and(|it| it.inode == file.inode))
+            {
+                earlier.file = file;
+            }
+            return None;
         };
         let newcomer = Newcomer {
             origin: target.map_or(file.path.clone(), |_| path.into()),
@@ -147,6 +158,11 @@ impl Engine {
         for id in self.survey.displaced.clone() {
             self.follow(id);
         }
+        let newcomers = self.survey.newcomers.values().map(|it| &it.file.path);
+        let has_family = |path: &&Arc<Path>| self.table.members(Family::of(path)).next().is_some();
+        for path in newcomers.filter(has_family).cloned().collect::<Vec<_>>() {
+            self.survey.stir_if_head(&path);
+        }
         let strangers = self.search_stirred_directories();
         for id in std::mem::take(&mut self.survey.displaced) {
             if self.table.contains(id) && self.table[id].is_named() && !self.is_in_place(id) {
@@ -156,7 +172,13 @@ impl Engine {
         for file in strangers {
             self.consider_stranger(file);
         }
-        self.admit_newcomers();
+        for family in self.admit_newcomers() {
+            self.rank_by_age(family);
+        }
+        // An heir may take its forebear's rank, which must happen before a younger file is read.
+        for id in std::mem::take(&mut self.survey.contested) {
+            self.identify_early(id);
+        }
     }
 
     pub(super) fn stir_family_of(&mut self, id: Id) {
@@ -170,9 +192,22 @@ impl Engine {
         self.table[id].nameless = false;
         self.open.take(id);
         self.rest(id, Duration::from_secs(1));
-        for copy in self.table.copies_of(id) {
-            self.wake(copy);
-        }
+        let path = &self.table[id].record.path;
+        let named_after = |&member: &Id| {
+            let record = &self.table[member].record;
+            record.position() == 0
+                && Lineage::of(&record.path)
+                    .stems
+                    .iter()
+                    .any(|it| **it == **path)
+        };
+        let heirs = self
+            .table
+            .members(self.table[id].family)
+            .filter(named_after);
+        self.survey
+            .contested
+            .extend(heirs.chain(self.table.copies_of(id)));
     }
 
     /// Whether the path of `id` still has its inode, or cannot be examined.
@@ -222,8 +257,7 @@ impl Engine {
         (entry.scan, entry.unlinked) = (self.scan, false);
         if entry.observe(file.stamp, self.now) || moved || returned {
             // An empty file gives no sign of having been filled, copied and truncated meanwhile.
-            let just_made = |at| self.now - at < Duration::from_secs(1);
-            if entry.record.position() == 0 && !entry.created.is_some_and(just_made) {
+            if entry.record.position() == 0 && !entry.is_just_made(self.now) {
                 self.survey.stir_if_head(&file.path);
             }
             self.wake(id);

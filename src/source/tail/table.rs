@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::{Index, IndexMut};
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::names::Family;
 use super::record::{Id, Record};
 use crate::source::input::{Inode, Stamp, WallTime};
+use crate::source::lines::Pace;
 
 /// A record, and what only matters while the agent runs.
 pub struct Entry {
@@ -29,10 +30,11 @@ pub struct Entry {
     pub unlinked: bool,
     /// When it was found, if it began as a new inode in this run.
     pub created: Option<Instant>,
+    /// Its first read has been put off once, for a search of its directory.
+    pub searched: bool,
     /// The number of the last scan that saw it.
     pub scan: u32,
-    /// How much to read at once.
-    pub block_bytes: usize,
+    pub pace: Pace,
     /// For lines that wait for their continuation.
     pub held: Option<Wait>,
     /// For NULs that may yet turn out to be text.
@@ -58,8 +60,9 @@ impl Entry {
             nameless: false,
             unlinked: false,
             created: None,
+            searched: false,
             scan: 0,
-            block_bytes: wal::FRAME_BYTES,
+            pace: Pace::default(),
             held: None,
             zeros: None,
             record,
@@ -69,6 +72,12 @@ impl Entry {
     /// Whether the file is thought to be at its path.
     pub fn is_named(&self) -> bool {
         self.record.gone.is_none() && !self.nameless
+    }
+
+    /// Whether it is too new to have been rotated.
+    pub fn is_just_made(&self, now: Instant) -> bool {
+        self.created
+            .is_some_and(|at| now - at < Duration::from_secs(1))
     }
 
     /// Takes note of how the file is now, and says whether that is news.

@@ -7,8 +7,9 @@ use std::time::Duration;
 use super::agenda::Slot;
 use super::content::Content;
 use super::engine::Engine;
-use super::record::{Cause, Id, Role};
+use super::record::{Cause, Id, Record, Role};
 use super::survey::Sighting;
+use super::table::Entry;
 use crate::source::fingerprint::{ReadAt, WINDOW};
 use crate::source::input::{self, Inode, Stamp, WallTime, is_absent, shown};
 
@@ -22,13 +23,50 @@ impl Engine {
         if self.table[id].record.gone.is_some() {
             return self.mourn(id);
         }
-        if !self.waits_for_elder(id) {
-            self.with_content(id, Engine::advance);
+        let unread = self.table[id].record.position() == 0;
+        if self.waits_for_elder(id) || (unread && self.may_have_been_emptied(id)) {
+            return;
         }
+        self.with_content(id, Engine::advance);
+        if unread && self.table.contains(id) {
+            self.survey.contested.extend(self.table.copies_of(id));
+        }
+    }
+
+    /// Until a file has been read from, nothing shows that it was copied and truncated. So before
+    /// that its copies are compared again, and if it has changed, looked for. Says whether to wait.
+    fn may_have_been_emptied(&mut self, id: Id) -> bool {
+        for copy in self.table.copies_of(id) {
+            self.identify_early(copy);
+        }
+        if !self.table.contains(id) {
+            return true;
+        }
+        let entry = &mut self.table[id];
+        if std::mem::take(&mut entry.searched) || entry.is_just_made(self.now) {
+            return false;
+        }
+        let file = Sighting::of(&entry.record.path).ok().flatten();
+        entry.searched = file.is_some_and(|file| file.stamp != entry.stamp);
+        if !entry.searched {
+            return false;
+        }
+        self.next_round.push(entry.record.path.clone());
+        self.wake(id);
+        true
     }
 
     /// Settles the identity of a new file ahead of its turn.
     pub(super) fn identify_early(&mut self, id: Id) {
+        let is_open_question = |entry: &Entry| {
+            let Record { role, .. } = entry.record;
+            entry.is_named()
+                && entry.record.position() == 0
+                && matches!(role, Role::Log | Role::Stray)
+        };
+        if !self.table.contains(id) || !is_open_question(&self.table[id]) {
+            return;
+        }
         self.with_content(id, |engine, id, content| {
             engine.agenda.clear(id);
             if engine.identify(id, content)? {
@@ -39,7 +77,7 @@ impl Engine {
     }
 
     /// Runs `work` on the open file of `id`, and deals with its failure.
-    fn with_content(
+    pub(super) fn with_content(
         &mut self,
         id: Id,
         work: impl FnOnce(&mut Engine, Id, &mut Content) -> io::Result<()>,
@@ -192,7 +230,7 @@ impl Engine {
     }
 
     /// Says what was lost with a file, once it is clear that no copy takes over.
-    fn mourn(&mut self, id: Id) {
+    pub(super) fn mourn(&mut self, id: Id) {
         let record = &self.table[id].record;
         let (path, position) = (record.path.clone(), record.position());
         let unread = record.seen.size.saturating_sub(position);

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::lines::{Charset, Container, Format, LongLines, Multiline};
 use super::tail::{self, Group, Options, Pattern, Start};
 use super::{FileOffset, Guarantee, Intake, Positions, Saved, Source, SourceError};
-use crate::config::{Component, Declaration, Invalid, Property, Settings, Value};
+use crate::config::{Component, Declaration, Invalid, Property, Settings, choices};
 use crate::event::MAX_EVENT_BYTES;
 use crate::java_regex::JavaRegex;
 use position_file::PositionFile;
@@ -269,12 +269,4 @@ impl Source for Taildir {
     }
 }
 
-impl Value for Neighbour {
-    fn parse(text: &str) -> Result<Self, String> {
-        match text.to_ascii_lowercase().as_str() {
-            "previous" => Ok(Neighbour::Previous),
-            "next" => Ok(Neighbour::Next),
-            _ => Err("previous or next".into()),
-        }
-    }
-}
+choices! { Neighbour { Previous: "previous", Next: "next" } }

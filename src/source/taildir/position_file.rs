@@ -15,6 +15,9 @@ use crate::source::{Intake, Receipt};
 /// Writes are spaced by at least this many times what one takes.
 const SPACING: u32 = 200;
 
+/// How long the last write waits for the last put.
+const LAST_PATIENCE: Duration = Duration::from_secs(1);
+
 #[derive(Serialize, Deserialize)]
 struct Position {
     inode: u64,
@@ -113,9 +116,14 @@ impl Bystander for PositionFile<'_> {
                 self.next = started + self.interval.max(started.elapsed() * SPACING);
             }
         }
-        if let Some((receipt, json)) = self.waiting.take_if(|(it, _)| last || it.is_done())
-            && receipt.wait().is_ok()
-        {
+        let is_durable = |(receipt, _): &mut (Receipt, _)| {
+            // After a stop, a receipt cannot be waited for, though its put is still committed.
+            while last && !receipt.is_done() && started.elapsed() < LAST_PATIENCE {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            receipt.is_done()
+        };
+        if let Some((_, json)) = self.waiting.take_if(is_durable) {
             self.write(path, &json);
         }
         match self.waiting {

@@ -1,0 +1,196 @@
+//! The `exec` source: the lines that a command prints.
+
+mod job;
+mod output;
+mod plain_tail;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::input::shown;
+use super::lines::{Charset, Cr, Format};
+use super::tail::{self, Options, Pattern};
+use super::{FileOffset, Guarantee, Intake, Positions, Saved, Source, SourceError};
+use crate::config::{Component, Declaration, Invalid, Property, Settings};
+use crate::text::printable;
+use job::Job;
+use plain_tail::PlainTail;
+
+const COMMAND: Property<String> = Property::new(
+    "command",
+    "The command. Without `shell` it is split at white space, with no quotes, pipes or variables.",
+);
+const SHELL: Property<String> = Property::new(
+    "shell",
+    "Such as `/bin/bash -c`: gets `command` as one more argument.",
+);
+const RESTART: Property<bool> = Property::new(
+    "restart",
+    "Whether to run the command again after it exits.",
+)
+.default("false");
+const RESTART_THROTTLE: Property<u64> =
+    Property::new("restartThrottle", "Milliseconds to wait before that.").default("10000");
+const LOG_STDERR: Property<bool> = Property::new(
+    "logStdErr",
+    "Whether to log what the command writes to stderr.",
+)
+.default("false");
+const CHARSET: Property<Charset> = Property::new(
+    "charset",
+    "The character set of the output, and so of the bodies. It matters only for UTF-16.",
+)
+.default("UTF-8");
+const NATIVE_TAIL: Property<bool> = Property::new(
+    "nativeTail",
+    "Whether a plain `tail -F FILE` or `tail -f FILE` is carried out by the agent itself, which \
+     keeps its position across restarts.",
+)
+.default("true");
+
+pub const EXEC: Component<Box<dyn Source>> = Component {
+    name: "exec",
+    class: "org.apache.flume.source.ExecSource",
+    doc: "Runs a command, and makes an event of each line that it prints.",
+    properties: &[
+        COMMAND.declaration,
+        SHELL.declaration,
+        RESTART.declaration,
+        RESTART_THROTTLE.declaration,
+        LOG_STDERR.declaration,
+        CHARSET.declaration,
+        NATIVE_TAIL.declaration,
+        Declaration::unused("batchSize", "No effect: batches size themselves."),
+        Declaration::unused("batchTimeout", "No effect: a line is committed at once."),
+    ],
+    build,
+};
+
+struct Exec {
+    /// The program and its arguments. They may hold a password, so only the program is ever shown.
+    words: Vec<String>,
+    format: Format,
+    restart: Option<Duration>,
+    log_stderr: bool,
+}
+
+/// A `tail` command that the agent carries out itself.
+struct NativeTail(Arc<Options>);
+
+fn build(settings: &Settings) -> Result<Box<dyn Source>, Invalid> {
+    let charset = Some(settings.get(&CHARSET)).filter(|it| it.newline().len() > 1);
+    let format = Format {
+        charset,
+        output: charset.unwrap_or(Charset::UTF_8),
+        cr: Cr::EndsLine,
+        ..Format::default()
+    };
+    let throttle = Duration::from_millis(settings.get(&RESTART_THROTTLE));
+    let restart = settings.get(&RESTART).then_some(throttle);
+    let (log_stderr, native) = (settings.get(&LOG_STDERR), settings.get(&NATIVE_TAIL));
+    let (shell, command) = (settings.optional(&SHELL), settings.require(&COMMAND)?);
+    let plain = PlainTail::parse(&command, shell.as_deref()).filter(|_| native);
+    if let Some(PlainTail { path, start }) = plain
+        && let Ok(pattern) = Pattern::literal(&path)
+    {
+        let options = Options {
+            format,
+            start,
+            ..Options::new([pattern])
+        };
+        return Ok(Box::new(NativeTail(Arc::new(options))));
+    }
+    let split = shell.as_ref().unwrap_or(&command).split_whitespace();
+    let mut words: Vec<String> = split.map(str::to_owned).collect();
+    words.extend(shell.map(|_| command));
+    if words.is_empty() || words.iter().any(|word| word.contains('\0')) {
+        return Err(settings.error("command", "`command` cannot be run", "write a command"));
+    }
+    Ok(Box::new(Exec {
+        words,
+        format,
+        restart,
+        log_stderr,
+    }))
+}
+
+impl Source for Exec {
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::Weaker("runs its command anew at each start, and loses unread output in a crash")
+    }
+
+    fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
+        let signal = intake.signal();
+        while !signal.is_stopped() {
+            self.run_once(intake);
+            if intake.draining() {
+                break;
+            }
+            let again = self
+                .restart
+                .and_then(|pause| Instant::now().checked_add(pause));
+            while !signal.is_stopped() && again.is_none_or(|at| Instant::now() < at) {
+                signal.wait(again.map(|at| at.saturating_duration_since(Instant::now())));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Exec {
+    fn run_once(&self, intake: &Intake) {
+        let program = printable(self.words[0].as_bytes());
+        let outcome = Job::start(&self.words).and_then(|job| {
+            intake.problem("command", None);
+            output::relay(job, self, intake)
+        });
+        let next = match self.restart {
+            Some(_) => "It is run again",
+            None => "Set `restart = true` to have it run again",
+        };
+        let problem = match outcome {
+            Ok(Some(status)) if !status.success() => {
+                format!("`{program}` ended with {status}. {next}")
+            }
+            Err(error) => format!("cannot run `{program}`: {error}. Check `command` and `shell`"),
+            Ok(Some(_)) if self.restart.is_none() => {
+                return tracing::info!("source {:?}: `{program}` has finished", intake.name());
+            }
+            Ok(_) => return,
+        };
+        intake.problem("command", Some(problem));
+    }
+}
+
+impl Source for NativeTail {
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::ExactlyOnce
+    }
+
+    fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
+        let path = Path::new(self.0.groups[0].pattern.text());
+        tracing::info!(
+            "source {:?}: following {} as TAILDIR would, instead of running `tail`, so that a \
+             restart neither repeats nor misses lines. `nativeTail = false` runs the command",
+            intake.name(),
+            shown(path)
+        );
+        if path.metadata().is_ok_and(|it| !it.is_file()) {
+            let text = format!(
+                "{} is not a regular file. Set `nativeTail = false`",
+                shown(path)
+            );
+            intake.problem("command", Some(text));
+        }
+        tail::run(&self.0, intake, &mut ())
+    }
+
+    fn offsets(&self, saved: &Saved) -> Result<Vec<FileOffset>, String> {
+        tail::offsets(&self.0, saved)
+    }
+
+    fn set_offset(&self, saved: &Saved, path: &Path, position: u64) -> Result<Positions, String> {
+        tail::set_offset(&self.0, saved, path, position)
+    }
+}

@@ -1,0 +1,194 @@
+//! Takes a command's output to the intake.
+//!
+//! While the channel is full nothing is read, so the pipe fills and the command waits.
+
+use std::io::{self, PipeReader, Read};
+use std::os::fd::AsFd;
+use std::process::{ChildStderr, ChildStdout, ExitStatus};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use super::Exec;
+use super::job::{GRACE, Job};
+use crate::source::lines::{Block, End, Format};
+use crate::source::{Intake, Put};
+use crate::text::printable;
+
+/// How long in all a drain waits for a command that does not end.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(3);
+
+/// The most of one line on stderr that is logged at a time.
+const STDERR_LINE_BYTES: usize = 4096;
+
+/// Relays the output of `job` to its end, and gives how the command ended unless we ended it.
+pub fn relay(mut job: Job, exec: &Exec, intake: &Intake) -> io::Result<Option<ExitStatus>> {
+    let stdout = job.command.stdout.take().expect("it is piped");
+    let stderr = job.command.stderr.take().expect("it is piped");
+    // Only a speed-up, which the system's limits may refuse.
+    let _ = rustix::pipe::fcntl_setpipe_size(&stdout, wal::FRAME_BYTES);
+    let (cancelled, cancel) = io::pipe()?;
+    let (signal, cancelled) = (intake.signal(), &cancelled);
+    std::thread::scope(|scope| {
+        let (done, finished) = mpsc::channel();
+        scope.spawn(move || log_stderr(stderr, cancelled, exec.log_stderr, intake.name()));
+        scope.spawn(move || {
+            let _ = done.send(relay_stdout(stdout, cancelled, &exec.format, intake));
+            signal.wake();
+        });
+        let mut result = None;
+        while result.is_none() && !signal.is_stopped() {
+            signal.wait(None);
+            result = finished.try_recv().ok();
+        }
+        let status = match result {
+            Some(Ok(true)) => job.wait(),
+            Some(Err(error)) => Err(error),
+            _ => Ok(None),
+        };
+        job.terminate();
+        // What the command prints as it ends is still taken, if the channel has room.
+        let _ = finished.recv_timeout(GRACE);
+        if matches!(status, Ok(None)) {
+            let _ = job.wait();
+        }
+        drop((job, cancel));
+        status
+    })
+}
+
+/// Says whether it came to the end of the output.
+fn relay_stdout(
+    mut stdout: ChildStdout,
+    cancelled: &PipeReader,
+    format: &Format,
+    intake: &Intake,
+) -> io::Result<bool> {
+    let mut lines = Lines {
+        format: format.clone(),
+        pending: Vec::new(),
+        offset: 0,
+        in_long_line: false,
+    };
+    let mut patience = intake.draining().then_some(DRAIN_PATIENCE);
+    let mut chunk = vec![0; wal::FRAME_BYTES];
+    loop {
+        let started = Instant::now();
+        let readable = wait_readable(&stdout, cancelled, patience)?;
+        patience = patience.map(|left| left.saturating_sub(started.elapsed()));
+        let read = if readable {
+            stdout.read(&mut chunk)?
+        } else {
+            0
+        };
+        let end = if read == 0 {
+            End::Final
+        } else {
+            End::Open { settled: 0 }
+        };
+        if !lines.put(&chunk[..read], end, intake)? || read == 0 {
+            return Ok(readable && read == 0);
+        }
+    }
+}
+
+/// Output that is not yet a whole line.
+struct Lines {
+    format: Format,
+    pending: Vec<u8>,
+    offset: u64,
+    in_long_line: bool,
+}
+
+impl Lines {
+    /// Puts the lines that `bytes` complete. `false` if the agent stopped before there was room.
+    fn put(&mut self, bytes: &[u8], end: End, intake: &Intake) -> io::Result<bool> {
+        let recent = self.pending.len().saturating_sub(1);
+        self.pending.extend_from_slice(bytes);
+        let has_end = memchr::memchr2(b'\n', b'\r', &self.pending[recent..]).is_some();
+        if !has_end && end != End::Final && self.pending.len() < self.format.max_block_bytes() {
+            return Ok(true);
+        }
+        if self.offset == 0 && self.pending.len() >= 2 {
+            self.format = self.format.of_input(&self.pending).into_owned();
+        }
+        let mut bytes = Bytes::from(std::mem::take(&mut self.pending));
+        while !bytes.is_empty() {
+            let (offset, in_long_line) = (self.offset, self.in_long_line);
+            let block = Block {
+                bytes: bytes.clone(),
+                offset,
+                in_long_line,
+                end,
+            };
+            let cut = self
+                .format
+                .cut(&block, intake.max_events())
+                .map_err(io::Error::other)?;
+            if cut.consumed == 0 {
+                break;
+            }
+            bytes = bytes.slice(cut.consumed..);
+            (self.offset, self.in_long_line) = (offset + cut.consumed as u64, cut.in_long_line);
+            let put = Put {
+                batches: cut.batch.into_iter().collect(),
+                positions: Vec::new(),
+            };
+            // Unlike `put`, this goes on after a stop for as long as it need not wait.
+            if intake.signal().block_on(intake.put_async(put)).is_err() {
+                return Ok(false);
+            }
+        }
+        self.pending = bytes.to_vec();
+        Ok(true)
+    }
+}
+
+fn log_stderr(mut stderr: ChildStderr, cancelled: &PipeReader, wanted: bool, source: &str) {
+    let log = |line: &[u8]| {
+        let line = printable(line.trim_ascii_end());
+        tracing::info!("source {source:?}: stderr: {line}");
+    };
+    let mut line = Vec::new();
+    let mut chunk = [0; STDERR_LINE_BYTES];
+    while let Ok(true) = wait_readable(&stderr, cancelled, None)
+        && let Ok(read @ 1..) = stderr.read(&mut chunk)
+    {
+        for piece in chunk[..read]
+            .split_inclusive(|&byte| byte == b'\n')
+            .filter(|_| wanted)
+        {
+            line.extend_from_slice(piece);
+            if line.ends_with(b"\n") || line.len() >= STDERR_LINE_BYTES {
+                log(&std::mem::take(&mut line));
+            }
+        }
+    }
+    if !line.is_empty() {
+        log(&line);
+    }
+}
+
+/// Waits until a read of `pipe` will not block. A process that has left the group can keep the
+/// pipe open for ever, so the wait also ends when `cancelled` is closed.
+fn wait_readable(
+    pipe: &impl AsFd,
+    cancelled: &PipeReader,
+    limit: Option<Duration>,
+) -> io::Result<bool> {
+    let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
+    let mut polled = [
+        PollFd::new(pipe, PollFlags::IN),
+        PollFd::new(cancelled, PollFlags::IN),
+    ];
+    while let Err(error) = poll(&mut polled, limit.as_ref()) {
+        if error != Errno::INTR {
+            return Err(error.into());
+        }
+    }
+    let [pipe, cancelled] = polled.map(|it| it.revents());
+    Ok(pipe.contains(PollFlags::HUP) || (!pipe.is_empty() && cancelled.is_empty()))
+}

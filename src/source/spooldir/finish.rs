@@ -1,0 +1,126 @@
+//! Renames, deletes or marks the files whose events are durable.
+//!
+//! The order is: commit that a file is read, change the directory, sync the directory, commit that
+//! the file is forgotten. A crash at any point leaves either a file with a record that says not to
+//! read it, or a record with no file.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
+
+use super::progress::{Progress, Stage};
+use super::spool::Spool;
+use super::{Ending, Spooldir};
+use crate::source::input::{Inode, Stamp, shown};
+
+impl Spool<'_> {
+    /// Ends `files`, all of whose events are durable.
+    pub(super) fn finish(&mut self, files: Vec<Progress>) {
+        let mut dirs = BTreeSet::new();
+        let mut ended = Vec::new();
+        for file in files {
+            let path = self.source.dir.join(&file.name);
+            let unchanged = path
+                .metadata()
+                .is_ok_and(|now| Inode::of(&now) == file.inode && file.is_current(Stamp::of(&now)));
+            if !unchanged {
+                self.look_again();
+                continue;
+            }
+            match self.end(&file.name, &path, &mut dirs) {
+                Ok(()) => ended.push(file),
+                Err(error) => {
+                    let remedy = "Let the agent's user write to the directory";
+                    self.report(
+                        &file.name,
+                        format!("is shipped, but cannot be put away: {error}. {remedy}"),
+                    );
+                }
+            }
+        }
+        if let Err(error) = dirs.iter().try_for_each(|dir| sync_dir(dir)) {
+            return self.report(Path::new(""), format!("cannot be synced: {error}"));
+        }
+        for file in ended {
+            match self.source.ending {
+                Ending::Mark => self.ledger.set(Progress {
+                    stage: Stage::Marked,
+                    ..file
+                }),
+                _ => self.ledger.remove(&file.name),
+            }
+        }
+    }
+
+    /// Adds the directories that it changes to `dirs`.
+    fn end(&mut self, name: &Path, path: &Path, dirs: &mut BTreeSet<PathBuf>) -> io::Result<()> {
+        let source = self.source;
+        let mut changed = path.to_owned();
+        match source.ending {
+            Ending::Delete => fs::remove_file(path)?,
+            Ending::Rename => changed = source.rename(path)?,
+            Ending::Mark => {
+                changed = source.mark_of(name);
+                let new_dirs = changed.ancestors().skip(1).take_while(|dir| !dir.exists());
+                dirs.extend(new_dirs.filter_map(Path::parent).map(Path::to_owned));
+                changed.parent().map_or(Ok(()), fs::create_dir_all)?;
+                File::create(&changed)?;
+            }
+        }
+        dirs.extend(changed.parent().map(Path::to_owned));
+        self.report_well(name);
+        if source.ending == Ending::Rename && changed != source.with_suffix(path, "") {
+            let text = format!(
+                "has the name of an earlier file. It was shipped, and is now {}",
+                shown(&changed)
+            );
+            self.report_for_a_while(name, text);
+        }
+        Ok(())
+    }
+}
+
+impl Spooldir {
+    pub(super) fn mark_of(&self, name: &Path) -> PathBuf {
+        self.with_suffix(&self.tracker_dir.join(name), "")
+    }
+
+    fn with_suffix(&self, path: &Path, between: &str) -> PathBuf {
+        let mut path = path.as_os_str().to_owned();
+        path.push(between);
+        path.push(&self.suffix);
+        path.into()
+    }
+
+    /// Gives `path` its suffix, after a number if that is needed to spare an earlier file.
+    fn rename(&self, path: &Path) -> io::Result<PathBuf> {
+        let mut target = self.with_suffix(path, "");
+        for number in 1.. {
+            match rename_unless_taken(path, &target) {
+                Err(Errno::EXIST) => target = self.with_suffix(path, &format!(".{number}")),
+                result => return Ok(result.map(|()| target)?),
+            }
+        }
+        unreachable!("a directory has fewer names than there are numbers")
+    }
+}
+
+fn rename_unless_taken(from: &Path, to: &Path) -> Result<(), Errno> {
+    match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+        // NFS has no such flag.
+        Err(Errno::INVAL | Errno::NOSYS) if to.symlink_metadata().is_ok() => Err(Errno::EXIST),
+        Err(Errno::INVAL | Errno::NOSYS) => rustix::fs::rename(from, to),
+        result => result,
+    }
+}
+
+fn sync_dir(dir: &Path) -> io::Result<()> {
+    match File::open(dir)?.sync_all() {
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
+        result => result,
+    }
+}

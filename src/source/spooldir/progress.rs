@@ -1,0 +1,175 @@
+//! What is committed about each spooled file. [`Progress`] is part of the on-disk format.
+
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::listing::Listed;
+use super::{Ending, Spooldir};
+use crate::source::fingerprint::Fingerprint;
+use crate::source::input::{self, Inode, Stamp, path_bytes, shown};
+use crate::source::watch::Watcher;
+use crate::source::{FileOffset, Positions, Saved};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Progress {
+    /// Relative to the spool directory.
+    #[serde(with = "path_bytes")]
+    pub name: Arc<Path>,
+    pub inode: Inode,
+    pub read: Fingerprint,
+    pub in_long_line: bool,
+    /// The file as it was when it was last read.
+    pub seen: Stamp,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Stage {
+    Reading,
+    /// All of it has been put. It is yet to be renamed, deleted or marked.
+    Read,
+    /// Its mark in the tracker directory is durable.
+    Marked,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Stored<P> {
+    V1(P),
+}
+
+/// The progress of all files, with the changes that are still to be put.
+#[derive(Default)]
+pub struct Ledger {
+    files: HashMap<Arc<Path>, Progress>,
+    changed: BTreeSet<Arc<Path>>,
+}
+
+impl Progress {
+    pub fn new(name: &Path, inode: Inode, seen: Stamp) -> Progress {
+        Progress {
+            name: name.into(),
+            inode,
+            read: Fingerprint::default(),
+            in_long_line: false,
+            seen,
+            stage: Stage::Reading,
+        }
+    }
+
+    /// Whether nothing has been written since it was last read. A `chmod` does not count.
+    pub fn is_current(&self, stamp: Stamp) -> bool {
+        (stamp.size, stamp.modified) == (self.seen.size, self.seen.modified)
+    }
+}
+
+impl Ledger {
+    pub fn load(saved: &Saved) -> Result<Ledger, String> {
+        let mut ledger = Ledger::default();
+        for (key, value) in saved {
+            let Some(Stored::<Progress>::V1(progress)) = wal::codec::decode(value) else {
+                return Err(format!(
+                    "the position `{key}` was saved by a newer flume-wal; run that version"
+                ));
+            };
+            ledger.files.insert(progress.name.clone(), progress);
+        }
+        Ok(ledger)
+    }
+
+    pub fn get(&self, name: &Path) -> Option<&Progress> {
+        self.files.get(name)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Progress> {
+        self.files.values()
+    }
+
+    pub fn set(&mut self, progress: Progress) {
+        self.changed.insert(progress.name.clone());
+        self.files.insert(progress.name.clone(), progress);
+    }
+
+    pub fn remove(&mut self, name: &Path) {
+        self.changed
+            .extend(self.files.remove(name).map(|it| it.name));
+    }
+
+    pub fn take_changes(&mut self) -> Positions {
+        let change = |name: Arc<Path>| {
+            let key = format!("file/{}", name.as_os_str().as_bytes().escape_ascii());
+            let value = self
+                .files
+                .get(&name)
+                .map(|it| wal::codec::encode(&Stored::V1(it)));
+            (key, value)
+        };
+        std::mem::take(&mut self.changed)
+            .into_iter()
+            .map(change)
+            .collect()
+    }
+
+    /// Whether `file` has been marked as finished, and is still the file that was.
+    pub fn is_marked(&self, source: &Spooldir, file: &Listed) -> bool {
+        if source.ending != Ending::Mark {
+            return false;
+        }
+        let Ok(mark) = source.mark_of(&file.name).metadata() else {
+            return false;
+        };
+        match self.get(&file.name) {
+            Some(known) => known.stage == Stage::Marked && known.is_current(file.stamp),
+            // Flume made this one.
+            None => file.stamp.modified <= Stamp::of(&mark).modified,
+        }
+    }
+}
+
+pub fn offsets(source: &Spooldir, saved: &Saved) -> Result<Vec<FileOffset>, String> {
+    let ledger = Ledger::load(saved)?;
+    let offset = |file: Listed| {
+        let known = ledger.get(&file.name).filter(|it| it.inode == file.inode);
+        let position = match ledger.is_marked(source, &file) {
+            true => file.stamp.size,
+            false => known.map_or(0, |it| it.read.position()),
+        };
+        FileOffset {
+            path: source.dir.join(&file.name),
+            inode: file.inode.number,
+            position,
+            lag: file.stamp.size.saturating_sub(position),
+        }
+    };
+    let listing = source.list(&mut Watcher::blind());
+    Ok(listing.files.into_iter().map(offset).collect())
+}
+
+pub fn set_offset(
+    source: &Spooldir,
+    saved: &Saved,
+    path: &Path,
+    position: u64,
+) -> Result<Positions, String> {
+    let name = shown(path);
+    let failed = |error| format!("cannot read {name}: {error}");
+    let inode = Inode::of(&path.metadata().map_err(failed)?);
+    let mut waiting = source.list(&mut Watcher::blind()).files.into_iter();
+    let listed = waiting.find(|file| file.inode == inode).ok_or_else(|| {
+        let remedy = "To read a finished file again, give it its old name";
+        format!("{name} is not among the files that this source reads. {remedy}")
+    })?;
+    let file = input::open(path).map_err(failed)?;
+    input::sync(&file).map_err(failed)?;
+    let read = Fingerprint::at(&mut &file, position).map_err(failed)?;
+    let read = read.ok_or_else(|| format!("{name} is shorter than {position} bytes"))?;
+    let mut ledger = Ledger::load(saved)?;
+    ledger.set(Progress {
+        read,
+        ..Progress::new(&listed.name, inode, listed.stamp)
+    });
+    Ok(ledger.take_changes())
+}

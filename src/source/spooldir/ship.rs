@@ -1,0 +1,229 @@
+//! Reads one spooled file, as far as it is safe to.
+
+use std::fs::File;
+use std::io;
+use std::time::{Duration, Instant};
+
+use super::deserializer::Rest;
+use super::listing::Listed;
+use super::progress::{Progress, Stage};
+use super::spool::Spool;
+use crate::event::Batch;
+use crate::source::Stopped;
+use crate::source::input::{self, DeviceSyncs, Inode, Stamp, WallTime, is_absent};
+use crate::source::lines::Undecodable;
+
+/// How long a file that was written in place must stay unchanged to count as complete.
+const QUIET: Duration = Duration::from_secs(2);
+
+/// The same for a file that has been seen to grow.
+const QUIET_AFTER_GROWTH: Duration = Duration::from_secs(5);
+
+#[derive(PartialEq)]
+enum Readiness {
+    /// Somebody has it open for writing, and need not write from the start to the end.
+    Open,
+    /// It was written a moment ago, and we cannot tell whether its writer is done.
+    Unknown,
+    /// It was written a moment ago and closed. Its writer may come back to add more.
+    Fresh,
+    Complete,
+}
+
+/// A file that was not ready when it was last looked at.
+#[derive(Clone, Copy)]
+pub struct Waiting {
+    stamp: Stamp,
+    since: Instant,
+    grown: bool,
+}
+
+enum Failure {
+    Stopped,
+    Unreadable(io::Error),
+}
+
+impl Spool<'_> {
+    pub(super) fn ship(&mut self, listed: &Listed, syncs: &mut DeviceSyncs) -> Result<(), Stopped> {
+        let error = match self.read(listed, syncs) {
+            Ok(()) => return Ok(()),
+            Err(Failure::Stopped) => return Err(Stopped),
+            Err(Failure::Unreadable(error)) if is_absent(&error) => return Ok(()),
+            Err(Failure::Unreadable(error)) => error,
+        };
+        let remedy = match error.get_ref() {
+            None => "It is tried again",
+            Some(cause) if cause.is::<Undecodable>() => {
+                "The lines before are shipped. Mend the file, or set `inputCharset` or `decodeErrorPolicy`"
+            }
+            Some(_) => "Mend or remove the file",
+        };
+        if error.raw_os_error().is_none() {
+            self.stuck.insert(listed.name.clone(), listed.stamp);
+            self.waiting.remove(&listed.name);
+        }
+        self.report(&listed.name, format!("cannot be read: {error}. {remedy}"));
+        Ok(())
+    }
+
+    fn read(&mut self, listed: &Listed, syncs: &mut DeviceSyncs) -> Result<(), Failure> {
+        let path = self.source.dir.join(&listed.name);
+        let file = input::open(&path)?;
+        let metadata = file.metadata()?;
+        let (inode, stamp) = (Inode::of(&metadata), Stamp::of(&metadata));
+        let readiness = self.readiness(listed, &file, stamp);
+        let complete = readiness == Readiness::Complete;
+        let partly = readiness == Readiness::Fresh && self.source.deserializer.reads_ahead();
+        if !metadata.is_file() || !(complete || partly) {
+            return Ok(());
+        }
+        // Invariant: no committed position is beyond what a power cut leaves of the file.
+        if stamp != listed.stamp || !syncs.cover(listed.device, &path) {
+            input::sync(&file)?;
+        }
+        let mut progress = self.resume(listed, &file, inode, stamp)?;
+        if progress.stage == Stage::Read {
+            return Ok(self.add(None, &progress)?);
+        }
+        if stamp.size == 0 && complete {
+            self.report_for_a_while(&listed.name, "is empty, which gives one empty event".into());
+        }
+        let mut reader = self.source.deserializer.open(&file, stamp.size)?;
+        loop {
+            let (offset, in_long_line) = (progress.read.position(), progress.in_long_line);
+            let rest = Rest {
+                file: &file,
+                offset,
+                in_long_line,
+                size: stamp.size,
+                complete,
+            };
+            let (cut, bytes) = reader.next(&rest, self.room())?;
+            // This follows the read, so that bytes of a file that was written anew are not taken.
+            let before = progress.read.last_window(&mut &file)?;
+            let at_end = offset + cut.consumed as u64 == stamp.size;
+            let Some(before) = before.filter(|_| cut.consumed > 0 || (at_end && complete)) else {
+                self.look_again();
+                return Ok(());
+            };
+            progress.read.advance(&before, &bytes[..cut.consumed]);
+            progress.in_long_line = cut.in_long_line;
+            progress.stage = if at_end && complete {
+                Stage::Read
+            } else {
+                Stage::Reading
+            };
+            let batch = cut.batch.filter(|_| cut.consumed > 0 || stamp.size == 0);
+            self.add(
+                batch.map(|batch| self.with_headers(listed, batch)),
+                &progress,
+            )?;
+            if at_end {
+                return Ok(());
+            }
+        }
+    }
+
+    fn readiness(&mut self, listed: &Listed, file: &File, stamp: Stamp) -> Readiness {
+        let earlier = self.waiting.get(&listed.name).copied();
+        let grown =
+            earlier.is_some_and(|was| was.grown || (1..stamp.size).contains(&was.stamp.size));
+        let since = earlier
+            .filter(|was| was.stamp == stamp)
+            .map_or_else(Instant::now, |was| was.since);
+        let needed = if grown { QUIET_AFTER_GROWTH } else { QUIET };
+        // On a share whose clock is ahead of ours, it is our own two looks that count.
+        let quiet = WallTime::now().since(stamp.changed) >= needed || since.elapsed() >= needed;
+        // A rename changes the ctime alone, and says that the writer is done.
+        let moved_in = stamp.changed > stamp.modified && !grown;
+        let readiness = match input::has_writer(file) {
+            Some(true) => Readiness::Open,
+            Some(false) if moved_in || self.intake.draining() => Readiness::Complete,
+            _ if quiet => Readiness::Complete,
+            Some(false) => Readiness::Fresh,
+            None => Readiness::Unknown,
+        };
+        if readiness == Readiness::Complete {
+            self.waiting.remove(&listed.name);
+            return readiness;
+        }
+        let lingers = readiness == Readiness::Open && (earlier.is_some() || self.intake.draining());
+        if grown || lingers {
+            let remedy = "Write files elsewhere, or under an ignored name, and then move them in";
+            self.report(
+                &listed.name,
+                format!("is still being written, and is waited for. {remedy}"),
+            );
+        }
+        self.expecting |= readiness == Readiness::Unknown;
+        self.waiting.insert(
+            listed.name.clone(),
+            Waiting {
+                stamp,
+                since,
+                grown,
+            },
+        );
+        readiness
+    }
+
+    /// Where to go on in `file`: from the start, unless it still holds what was read of it.
+    fn resume(
+        &mut self,
+        listed: &Listed,
+        file: &File,
+        inode: Inode,
+        seen: Stamp,
+    ) -> io::Result<Progress> {
+        let fresh = Progress::new(&listed.name, inode, seen);
+        let Some(known) = self.ledger.get(&listed.name).cloned() else {
+            return Ok(fresh);
+        };
+        // A mended file may be a new inode. So may a finished one's successor, which is all new.
+        let same = (known.inode == inode || known.stage == Stage::Reading)
+            && known.read.fits(&mut &*file)?;
+        let unchanged = known.is_current(seen);
+        let stage = match known.stage {
+            Stage::Read if same && unchanged => Stage::Read,
+            // Its mark was removed, to have it read again.
+            Stage::Marked if same && unchanged => return Ok(fresh),
+            Stage::Marked if !same => {
+                let text = "has the name of an earlier file, and is shipped too".into();
+                self.report_for_a_while(&listed.name, text);
+                return Ok(fresh);
+            }
+            _ if same => Stage::Reading,
+            _ => return Ok(fresh),
+        };
+        Ok(Progress {
+            inode,
+            seen,
+            stage,
+            ..known
+        })
+    }
+
+    fn with_headers(&self, listed: &Listed, mut batch: Batch) -> Batch {
+        if let Some(name) = &self.source.file_header {
+            let path = self.source.dir.join(&listed.name);
+            batch.set_header(name, (*path.to_string_lossy()).into());
+        }
+        if let Some(name) = &self.source.basename_header {
+            let base = listed.name.file_name().unwrap_or_default();
+            batch.set_header(name, (*base.to_string_lossy()).into());
+        }
+        batch
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Failure::Unreadable(error)
+    }
+}
+
+impl From<Stopped> for Failure {
+    fn from(_: Stopped) -> Self {
+        Failure::Stopped
+    }
+}

@@ -1,0 +1,110 @@
+//! Commands as sources.
+
+use std::fs;
+
+use harness::wait_until;
+
+use crate::site::Site;
+
+fn shell(script: &str, more: &str) -> String {
+    format!("type = exec\nshell = /bin/sh -c\ncommand = {script}\n{more}")
+}
+
+#[test]
+fn every_kind_of_line_end_ends_an_event_and_bytes_pass_unchanged() {
+    let mut site = Site::new("type = exec\ncommand = cat IN/a");
+    site.append("a", b"a\nb\r\nc\rd\xff");
+    site.agent.drain();
+    assert_eq!(
+        fs::read(&site.output.files()[0]).unwrap(),
+        b"a\nb\nc\nd\xff\n"
+    );
+}
+
+#[test]
+fn a_full_channel_slows_the_command_and_loses_nothing() {
+    let source = shell("cat IN/a; touch IN/done", "");
+    let mut site = Site::with_channel(&source, "type = file\ncapacity = 10000");
+    site.log("a", 0..150_000);
+    site.output.block();
+    site.agent.start();
+    site.agent.wait_until("the channel fills", |agent| {
+        agent.books("c1").accepted_events > 5000
+    });
+    assert!(!site.path("done").exists());
+    site.output.unblock();
+    site.wait_for(150_000);
+    site.assert_exact(150_000);
+}
+
+#[test]
+fn a_command_is_run_again_and_its_errors_are_logged_when_that_is_asked_for() {
+    let more = "restart = true\nrestartThrottle = 10\nlogStdErr = true";
+    let mut site = Site::new(&shell(r"echo out; printf 'bad\\033' >&2; exit 3", more));
+    site.agent.start();
+    site.wait_for(3);
+    let log = site.agent.log();
+    assert!(
+        log.contains(r"stderr: bad\u{1b}") && log.contains("exit status: 3"),
+        "{log}"
+    );
+}
+
+#[test]
+fn a_command_that_cannot_be_run_is_named() {
+    let mut site = Site::new("type = exec\ncommand = IN/missing --password secret");
+    site.agent.start();
+    site.wait_for_problem("missing`: No such file");
+    assert!(!site.agent.log().contains("secret"));
+}
+
+#[test]
+fn the_whole_process_group_ends_with_the_agent_even_a_killed_one() {
+    for killed in [false, true] {
+        let script = "trap '' TERM; sleep 100 & echo $!; echo $$; wait";
+        let mut site = Site::new(&shell(script, ""));
+        site.agent.start();
+        site.wait_for(2);
+        match killed {
+            true => site.agent.kill(),
+            false => site.agent.terminate(),
+        };
+        for id in site.lines() {
+            let status = || fs::read_to_string(format!("/proc/{id}/status"));
+            wait_until("it has ended", || {
+                !status().is_ok_and(|it| !it.contains("zombie"))
+            });
+        }
+    }
+}
+
+#[test]
+fn a_plain_tail_starts_where_tail_would_and_then_keeps_its_place() {
+    for (options, first) in [
+        ("-F", 10),
+        ("-f -n 2", 18),
+        ("-F -n +4", 3),
+        ("-F -c +0", 0),
+    ] {
+        let mut site = Site::new(&format!("type = exec\ncommand = tail {options} IN/a"));
+        let lines: Vec<String> = (0..40).map(|number| number.to_string()).collect();
+        for part in lines.chunks(20) {
+            site.append("a", part.join("\n") + "\n");
+            site.agent.drain();
+        }
+        assert_eq!(site.lines(), lines[first..], "{options}");
+        assert!(site.agent.log().contains("instead of running `tail`"));
+    }
+}
+
+#[test]
+fn the_real_tail_runs_when_that_is_asked_for() {
+    let mut site = Site::new("type = exec\ncommand = tail -F IN/a\nnativeTail = false");
+    site.append("a", "again\n");
+    for lines in [1, 2] {
+        site.agent.start();
+        site.wait_for(lines);
+        site.agent.terminate();
+    }
+    assert_eq!(site.lines(), ["again", "again"]);
+}
