@@ -8,7 +8,7 @@ use flate2::bufread::GzDecoder;
 use rustix::fs::SeekFrom;
 use rustix::io::Errno;
 
-use crate::source::fingerprint::{ReadAt, WINDOW};
+use crate::source::fingerprint::{Fingerprint, ReadAt, WINDOW};
 use crate::source::input;
 
 /// Formats whose bytes would ship as garbage, by how they begin.
@@ -72,6 +72,12 @@ impl Content {
             gzip.decode(0, 2)?;
         }
         Ok(&gzip.mark)
+    }
+
+    /// The fingerprint of the start of the text.
+    pub fn glimpse(&mut self) -> io::Result<Fingerprint> {
+        let len = self.len_up_to(4096)?;
+        Ok(Fingerprint::at(self, len)?.unwrap_or_default())
     }
 
     pub fn is_gzip(&self) -> bool {

@@ -156,7 +156,10 @@ impl Engine {
         std::mem::take(&mut self.problems.news)
     }
 
-    fn load(&mut self, id: Id, record: Record) {
+    fn load(&mut self, id: Id, mut record: Record) {
+        if record.origin.as_os_str() == record.path.as_os_str() {
+            record.origin = record.path.clone();
+        }
         self.next_number = self.next_number.max(id.0.max(record.rank) + 1);
         match self.options.group_of(&record.origin) {
             Some(group) => self.table.load(id, Entry::new(record, group, self.now)),

@@ -78,8 +78,7 @@ impl Engine {
         {
             return Ok(true);
         }
-        let len = content.len_up_to(4096)?;
-        let start = Fingerprint::at(content, len)?.unwrap_or_default();
+        let start = content.glimpse()?;
         let mut file = Unread {
             id,
             content,

@@ -38,9 +38,15 @@ impl Engine {
     pub(super) fn read_block(&mut self, id: Id, content: &mut Content) -> io::Result<()> {
         let entry = &mut self.table[id];
         let position = entry.record.position();
+        let mut glimpse = std::mem::take(&mut entry.glimpse);
+        let must_sync = entry.synced != entry.stamp && content.most_after(position) > 0;
+        // A sync can take long enough for a whole rotation.
+        if position == 0 && must_sync && glimpse.position() == 0 {
+            glimpse = content.glimpse()?;
+        }
         // Invariant: no committed position is beyond what a power cut leaves of the file. If it
         // were, the file would count as rewritten, and all of it would be sent again.
-        if entry.synced != entry.stamp && content.most_after(position) > 0 {
+        if must_sync {
             input::sync(content.file())?;
             entry.synced = entry.stamp;
         }
@@ -58,7 +64,11 @@ impl Engine {
                 break (block, cut);
             }
         };
-        // This follows the read, so that bytes from after a truncation are never taken.
+        // These follow the read, so that bytes from after a truncation are never taken.
+        if position == 0 && !content.is_gzip() && !glimpse.still_fits(content)? {
+            self.search_before_next_turn(id);
+            return Ok(());
+        }
         let before = self.table[id].record.read.last_window(content)?;
         let ended_early = content.is_gzip() && content.len_up_to(position)? < position;
         let Some(before) = before.or(ended_early.then(Vec::new)) else {

@@ -13,6 +13,9 @@ use crate::source::{Intake, Put, Receipt, Signal, SourceError, Stopped};
 /// How often files are opened against deletion while the channel is full.
 const HOLD_INTERVAL: Duration = Duration::from_millis(200);
 
+/// A scan that takes this long has gone through megabytes of paths.
+const LARGE_SCAN: Duration = Duration::from_millis(50);
+
 /// Somebody who keeps positions elsewhere too.
 pub trait Bystander {
     /// The positions to start from, asked for only when the source has none of its own.
@@ -75,6 +78,9 @@ impl Runner<'_> {
         if self.next_scan.is_some_and(|at| at <= started) {
             self.engine.scan(started);
             let pause = self.engine.pause_after_scan(started.elapsed());
+            if started.elapsed() > LARGE_SCAN {
+                release_free_memory();
+            }
             self.next_scan = Instant::now()
                 .checked_add(pause)
                 .filter(|_| !self.intake.draining());
@@ -120,6 +126,15 @@ impl Runner<'_> {
         if span != Some(Duration::ZERO) {
             self.intake.signal().wait(span);
         }
+    }
+}
+
+/// glibc keeps freed small blocks, which after a large scan outweigh what is in use.
+fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::names::Family;
 use super::record::{Id, Record};
+use crate::source::fingerprint::Fingerprint;
 use crate::source::input::{Inode, Stamp, WallTime};
 use crate::source::lines::Pace;
 
@@ -32,6 +33,8 @@ pub struct Entry {
     pub created: Option<Instant>,
     /// Its first read has been put off once, for a search of its directory.
     pub searched: bool,
+    /// How it began before that search, which is what the first read must find.
+    pub glimpse: Fingerprint,
     /// The number of the last scan that saw it.
     pub scan: u32,
     pub pace: Pace,
@@ -61,6 +64,7 @@ impl Entry {
             unlinked: false,
             created: None,
             searched: false,
+            glimpse: Fingerprint::default(),
             scan: 0,
             pace: Pace::default(),
             held: None,

@@ -36,24 +36,28 @@ impl Engine {
     /// Until a file has been read from, nothing shows that it was copied and truncated. So before
     /// that its copies are compared again, and if it has changed, looked for. Says whether to wait.
     fn may_have_been_emptied(&mut self, id: Id) -> bool {
+        let entry = &mut self.table[id];
+        let settled = std::mem::take(&mut entry.searched) || entry.is_just_made(self.now);
+        let mut changed = false;
+        if !settled && let Ok(Some(mut content)) = self.reopen(id) {
+            let entry = &mut self.table[id];
+            entry.glimpse = content.glimpse().unwrap_or_default();
+            let metadata = content.file().metadata();
+            changed = metadata.is_ok_and(|it| Stamp::of(&it) != entry.stamp);
+        }
         for copy in self.table.copies_of(id) {
             self.identify_early(copy);
         }
-        if !self.table.contains(id) {
-            return true;
+        if changed && self.table.contains(id) {
+            self.table[id].searched = true;
+            self.search_before_next_turn(id);
         }
-        let entry = &mut self.table[id];
-        if std::mem::take(&mut entry.searched) || entry.is_just_made(self.now) {
-            return false;
-        }
-        let file = Sighting::of(&entry.record.path).ok().flatten();
-        entry.searched = file.is_some_and(|file| file.stamp != entry.stamp);
-        if !entry.searched {
-            return false;
-        }
-        self.next_round.push(entry.record.path.clone());
+        changed || !self.table.contains(id)
+    }
+
+    pub(super) fn search_before_next_turn(&mut self, id: Id) {
+        self.next_round.push(self.table[id].record.path.clone());
         self.wake(id);
-        true
     }
 
     /// Settles the identity of a new file ahead of its turn.
