@@ -173,6 +173,8 @@ fn date_patterns_agree_with_joda_and_simple_date_format() {
         ];
         questions.extend(asked.map(|(verb, text)| vec![verb.into(), pattern.clone(), text]));
     }
+    // With no year it is 1970, which had no such day. Java makes it the first of March.
+    questions.retain(|words| words[0] != "simple" || !words[2].starts_with("Feb 29"));
     assert_agrees(&questions, |words| {
         let dialect = match words[0] {
             "format" => return Some(format(words[1], words[2].parse().unwrap())),
