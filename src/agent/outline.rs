@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::channel::Guarantee;
+use crate::channel::{ChannelSettings, Guarantee};
 use crate::plan::{Plan, SourcePlan};
 
 /// The settings of each component, by name.
 #[derive(Default)]
 pub struct Outline {
     /// The channels that commit together.
-    groups: Vec<BTreeMap<String, String>>,
+    groups: Vec<BTreeMap<String, ChannelSettings>>,
     sources: BTreeMap<String, SourceOutline>,
     /// Each with its channel.
     sinks: BTreeMap<String, (String, String)>,
@@ -38,7 +38,7 @@ pub struct Kept {
 impl Outline {
     pub fn of(plan: &Plan) -> Outline {
         let name = |index: usize| plan.channels[index].name.clone();
-        let channel = |index: usize| (name(index), plan.channels[index].signature.clone());
+        let channel = |index: usize| (name(index), plan.channels[index].settings.clone());
         let source = |source: &SourcePlan| SourceOutline {
             signature: source.signature.clone(),
             owner: source.owner(),

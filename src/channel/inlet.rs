@@ -134,6 +134,7 @@ impl Inlet {
             inlet: self.id,
             shares,
             promise,
+            signal: self.signal.clone(),
             _budget: budget.expect("the budget is never closed"),
         });
         receipt

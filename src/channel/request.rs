@@ -3,6 +3,7 @@
 use tokio::sync::OwnedSemaphorePermit;
 use wal::{Change, Payload, Ranges, Update};
 
+use super::Signal;
 use super::receipt::Promise;
 use crate::event::Batch;
 
@@ -12,6 +13,8 @@ pub struct PutRequest {
     pub inlet: usize,
     pub shares: Vec<Share>,
     pub promise: Promise,
+    /// That of its source.
+    pub signal: Signal,
     /// Its part of the inlet's budget of bytes in flight.
     pub _budget: OwnedSemaphorePermit,
 }
@@ -45,6 +48,13 @@ pub struct BookRequest {
     /// The latest time for the commit. Until then it waits to share another's sync.
     pub due_ms: u64,
     pub promise: Promise,
+}
+
+impl PutRequest {
+    /// Whether its source has stopped and has no position from which to read these events again.
+    pub fn is_last_chance(&self) -> bool {
+        self.shares.iter().all(|share| share.position.is_none()) && self.signal.is_stopped()
+    }
 }
 
 impl Share {

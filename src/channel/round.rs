@@ -72,10 +72,13 @@ impl<'a> Gate<'a> {
         }
     }
 
-    fn judge(&self, share: &Share) -> Verdict {
+    /// A share that `overdraws` is held back only by a disk that is really full.
+    fn judge(&self, share: &Share, overdraws: bool) -> Verdict {
         // An empty channel takes a put of any size, or a large one would wait for ever.
         let over = |&capacity: &u64| self.events > 0 && self.events + share.events() > capacity;
         if share.frames.is_empty() {
+            Verdict::Take
+        } else if overdraws && self.closed != Some(Fullness::Log(Full::Disk)) {
             Verdict::Take
         } else if let Some(fullness) = self.closed {
             Verdict::Full(fullness)
@@ -118,9 +121,9 @@ impl<'a> Draft<'a> {
 
     fn try_admit(&mut self, put: &PutRequest) -> Option<Vec<bool>> {
         let mut taken = Vec::with_capacity(put.shares.len());
-        let mut waits = false;
+        let (mut waits, last_chance) = (false, put.is_last_chance());
         for share in &put.shares {
-            let verdict = self.gates[share.log].judge(share);
+            let verdict = self.gates[share.log].judge(share, last_chance && !share.optional);
             if let Verdict::Full(fullness) = verdict {
                 self.full.insert(share.log, fullness);
                 // Or smaller puts of other sources would take the room for ever.
@@ -137,6 +140,8 @@ impl<'a> Draft<'a> {
         for (share, &taken) in put.shares.iter().zip(&taken) {
             if taken {
                 self.add(share);
+                self.round.entry(share.log).or_default().overdraws |=
+                    last_chance && !share.optional;
             } else {
                 self.change(share.log, [Change::Skipped(share.events())]);
             }

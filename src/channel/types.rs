@@ -13,7 +13,7 @@ const MIN_MAX_BYTES: u64 = 4 << 20;
 const CACHE_BYTES: usize = 16 << 20;
 
 /// Where a channel lives and how much it holds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChannelSettings {
     /// The most events that may wait.
     pub capacity: Option<u64>,

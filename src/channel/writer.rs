@@ -318,12 +318,12 @@ fn moves(queue: &Queue, mut live: Ranges) -> Option<Entry> {
         .iter()
         .for_each(|damage| report_damage(queue, damage));
     let entry = Entry {
-        appends: Vec::new(),
         moves: events
             .numbered()
             .map(|(first, batch)| (first, payload(batch)))
             .collect(),
         changes: damage.into_iter().map(Change::Damaged).collect(),
+        ..Entry::default()
     };
     (entry.moves.len() + entry.changes.len() > 0).then_some(entry)
 }

@@ -28,14 +28,18 @@ pub struct Entry {
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
 /// Parts of a line that mark its value as one that is never shown.
-const SECRET_WORDS: [&str; 10] = [
+const SECRET_WORDS: [&str; 14] = [
     "passw",
     "secret",
     "token",
     "jaas",
     "credential",
     "access.key",
-    "authorization",
+    "apikey",
+    "api-key",
+    "api_key",
+    "auth",
+    "bearer",
     // A webhook's secret is its path.
     "endpoint",
     "http://",

@@ -31,7 +31,6 @@ pub fn plan(agent: &str, settings: &Settings, registry: &Registry) -> Result<Pla
             name,
             kind,
             settings,
-            signature: own.signature(),
         })
     });
     let sources = all(listed(settings, &SOURCES), |name, own| {

@@ -63,8 +63,6 @@ pub struct ChannelPlan {
     pub kind: &'static str,
     /// Its limits and directories.
     pub settings: ChannelSettings,
-    /// See [`Settings::signature`].
-    pub signature: String,
 }
 
 /// A sink.

@@ -131,7 +131,7 @@ fn only_what_changed_is_restarted() {
     started(&mut agent);
     for (step, (channel, kept)) in (0..).zip([
         ("type = file", r#"["r1", "r2", "c1", "c2", "k1"]"#),
-        ("type = memory", r#"["r1", "c1", "k1"]"#),
+        ("type = file\ncapacity = 50", r#"["r1", "c1", "k1"]"#),
     ]) {
         inputs
             .iter_mut()

@@ -44,13 +44,14 @@ fn a_stop_stores_and_answers_what_has_arrived() {
 }
 
 #[test]
-fn a_stop_with_a_full_channel_is_in_time_and_says_what_is_not_stored() {
+fn a_stop_with_a_full_channel_is_in_time_and_stores_what_was_read() {
     let mut site = Site::new("syslogtcp", "", "capacity = 20000").started();
     let mut stream = site.connect();
     write_until_held_up(&mut stream, &event::lines(0..400_000));
     site.agent.terminate();
     let log = site.agent.log();
-    assert!(log.contains("channel has not taken") && !log.contains("does not stop"));
+    assert!(!log.contains("channel has not taken") && !log.contains("does not stop"));
+    assert!(site.agent.books("c1").accepted_events > 20_000);
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub struct Entry {
     pub moves: Vec<(Sequence, Payload)>,
     /// Applied in order, after the events.
     pub changes: Vec<Change>,
+    /// Whether the new events may pass the log's [`Limits`](crate::Limits), as they would be lost otherwise.
+    pub overdraws: bool,
 }
 
 impl Payload {

@@ -185,10 +185,10 @@ impl Log {
         };
         let wanted = force_snapshot || self.snapshot_is_due(laid_out_bytes(sizes()));
         let snapshot = wanted.then(|| self.snapshot());
-        let purpose = match (entry.appends.is_empty(), entry.moves.is_empty()) {
-            (false, _) => Purpose::Events,
-            (true, false) => Purpose::Moves,
-            (true, true) => Purpose::Books,
+        let purpose = match entry.payloads().next() {
+            None => Purpose::Books,
+            Some(_) if entry.appends.is_empty() || entry.overdraws => Purpose::Keeping,
+            Some(_) => Purpose::Events,
         };
         let bytes = laid_out_bytes(sizes().chain(snapshot.as_ref().map(|payload| payload.len)));
         self.make_room(bytes, purpose)?;

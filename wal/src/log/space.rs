@@ -14,7 +14,7 @@ const MAX_SEGMENT_BYTES: u64 = 16 << 20;
 const BUSY_MS: u64 = 2000;
 
 /// How much a log may hold. A log with no pending event takes a commit whatever these say.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Limits {
     /// The size of all its files.
     pub max_bytes: Option<u64>,
@@ -35,8 +35,9 @@ impl Limits {
 pub enum Purpose {
     /// New events, which the limits hold back.
     Events,
-    /// Copies of events, which will free more than they take, but must leave the reserve.
-    Moves,
+    /// Copies of events, which will free more than they take, and events that cannot wait. They
+    /// pass the limits, but must leave the reserve.
+    Keeping,
     /// Claims, settlements and snapshots, which must go on when all else has stopped.
     Books,
 }
@@ -87,7 +88,7 @@ impl Log {
         let needed = bytes.max(self.spares.reserve_bytes);
         let spare = match purpose {
             Purpose::Books => self.find_for_books(bytes)?,
-            Purpose::Moves => self.find(needed, needed, false)?,
+            Purpose::Keeping => self.find(needed, needed, false)?,
             Purpose::Events => {
                 // Even an empty log passes its limits only once it has freed what it can.
                 let limited = limited || self.awaits_snapshots();
