@@ -95,6 +95,9 @@ impl Engine {
                     if self.table.contains(original) {
                         self.rank_last(original);
                     }
+                    if file.lineage.is_head() {
+                        self.rank_last(id);
+                    }
                 }
                 return Ok(true);
             }
@@ -116,6 +119,7 @@ impl Engine {
             match verdict {
                 Verdict::Own => {}
                 Verdict::Heir(forebear) => forebears.push((forebear, tie as u8)),
+                Verdict::ShortCopy(_) if file.lineage.backup => return Ok(verdict),
                 Verdict::ShortCopy(_) => weaker = weaker.or(Some(verdict)),
                 Verdict::Copy(_)
                     if tie == Tie::Family
@@ -324,8 +328,16 @@ impl Engine {
 
     fn inherit(&mut self, id: Id, forebear: Id, gzip: bool) {
         let old = self.table[forebear].record.clone();
-        // A short match may be a banner's. Then a plain file's own time says more about its age.
-        let takes_rank = gzip || old.position() >= BEYOND_BANNERS;
+        // A short match may be a banner's. Then the file's own time says more about its age,
+        // unless that is only when it was compressed.
+        let new = &self.table[id];
+        let has_own_time = !gzip
+            || new
+                .record
+                .inode
+                .born
+                .is_some_and(|born| new.stamp.modified < born);
+        let takes_rank = !has_own_time || old.position() >= BEYOND_BANNERS;
         self.table.edit(id, |record| {
             record.rank = if takes_rank { old.rank } else { record.rank };
             record.rotated = old.rotated || record.path != old.path;
