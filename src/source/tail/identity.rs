@@ -89,16 +89,7 @@ impl Engine {
             Verdict::Undecided => self.undecided(id, Duration::from_millis(20)),
             Verdict::Own if self.table[id].record.role == Role::Stray => self.forget(id),
             Verdict::Own => {
-                if let Some(original) = self.table[id].record.copy_of {
-                    self.table
-                        .edit(id, |it| (it.copy_of, it.caught_up) = (None, false));
-                    if self.table.contains(original) {
-                        self.rank_last(original);
-                    }
-                    if file.lineage.is_head() {
-                        self.rank_last(id);
-                    }
-                }
+                self.release_copy(id);
                 return Ok(true);
             }
             Verdict::Copy(original) => self.hold_as_copy(id, original),
@@ -316,9 +307,8 @@ impl Engine {
     }
 
     fn hold_as_copy(&mut self, id: Id, original: Id) {
-        let (stamp, rank) = (self.table[id].stamp, self.table[original].record.rank);
+        let stamp = self.table[id].stamp;
         self.table.edit(id, |record| {
-            record.rank = rank;
             (record.copy_of, record.seen, record.caught_up) = (Some(original), stamp, true);
         });
         for copy in self.table.copies_of(id) {
@@ -326,7 +316,17 @@ impl Engine {
         }
     }
 
+    /// Gives a file that was held as a copy its place among the unread.
+    fn release_copy(&mut self, id: Id) {
+        if self.table[id].record.copy_of.is_some() {
+            self.table
+                .edit(id, |it| (it.copy_of, it.caught_up) = (None, false));
+            self.rank_by_age(self.table[id].family);
+        }
+    }
+
     fn inherit(&mut self, id: Id, forebear: Id, gzip: bool) {
+        self.release_copy(id);
         let old = self.table[forebear].record.clone();
         // A short match may be a banner's. Then the file's own time says more about its age,
         // unless that is only when it was compressed.
@@ -343,7 +343,7 @@ impl Engine {
             record.rotated = old.rotated || record.path != old.path;
             (record.read, record.in_long_line) = (old.read, old.in_long_line);
             record.since = old.since;
-            (record.role, record.copy_of, record.caught_up) = (Role::Log, None, false);
+            (record.role, record.caught_up) = (Role::Log, false);
         });
         for copy in self.table.copies_of(forebear) {
             self.table.edit(copy, |record| record.copy_of = Some(id));

@@ -160,15 +160,6 @@ impl Engine {
         }
     }
 
-    /// Ranks `id` after all others, unless it has been read from. A head holds the newest lines.
-    pub(super) fn rank_last(&mut self, id: Id) {
-        if self.table[id].is_named() && self.table[id].record.position() == 0 {
-            let rank = self.next_number();
-            self.table.edit(id, |record| record.rank = rank);
-            self.wake(id);
-        }
-    }
-
     fn admit(&mut self, newcomer: Newcomer) -> Id {
         let Newcomer { file, origin, .. } = newcomer;
         let id = Id(self.next_number());
