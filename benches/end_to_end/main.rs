@@ -4,6 +4,7 @@
 
 mod access_log;
 mod backlog;
+mod files;
 mod interceptors;
 mod network;
 mod peers;
@@ -55,6 +56,10 @@ enum Job {
     Quiet,
     /// This agent's restart and drain after a kill with a large backlog.
     Backlog,
+    /// This agent's TAILDIR and spooldir on one file and on 2,000.
+    Files,
+    /// This agent's TAILDIR on 50,000 quiet files.
+    ManyFiles,
     /// This agent's throughput with interceptors.
     Interceptors,
     /// This agent's network sources, beside its throughput from a file.
@@ -80,6 +85,8 @@ fn main() -> io::Result<()> {
                 options.lines,
                 options.runs,
             ),
+            Job::Files => files::throughput(dir.path(), options.lines, options.runs),
+            Job::ManyFiles => files::quiet(dir.path()),
             Job::Quiet => quiet::run(dir.path(), &shippers),
             Job::Network => network::run(dir.path(), options.lines, options.runs),
             Job::Backlog => backlog::run(dir.path(), options.backlog_gb),

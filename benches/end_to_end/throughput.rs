@@ -129,7 +129,7 @@ fn copy_twice(site: &Site) -> io::Result<(Duration, Exit)> {
     ))
 }
 
-fn time_to_exit(command: &mut Command, site: &Site) -> io::Result<(Duration, Exit)> {
+pub fn time_to_exit(command: &mut Command, site: &Site) -> io::Result<(Duration, Exit)> {
     let began = Instant::now();
     let exit = Process::spawn(command)?.wait();
     if !exit.status.success() {

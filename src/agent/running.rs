@@ -85,15 +85,14 @@ impl Running {
         if let Some(seek) = seek {
             self.outline.forget_channels_of(&seek.source);
         }
-        let values = self
-            .store
-            .lock()
-            .as_ref()
-            .map(Store::newest_values)
-            .unwrap_or_default();
-        let kept = self
-            .outline
-            .kept_in(&outline, &plan, |owner| values.contains_key(owner));
+        let has_values = |owner: &str| {
+            let values = |store: &Store| store.newest_values(|other| other == owner);
+            self.store
+                .lock()
+                .as_ref()
+                .is_some_and(|store| !values(store).is_empty())
+        };
+        let kept = self.outline.kept_in(&outline, &plan, has_values);
         let same_logs = self.store_is_current
             && self.channels.len() == kept.channels.len()
             && plan.channels.len() == kept.channels.len();

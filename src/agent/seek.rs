@@ -29,7 +29,7 @@ impl Seek {
             .iter()
             .find(|source| source.name == self.source);
         let source = source.ok_or_else(|| format!("the agent has no source {:?}", self.source))?;
-        let (owner, all) = (source.owner(), store.newest_values());
+        let (owner, all) = (source.owner(), store.newest_values(|_| true));
         let saved = all
             .get(&owner)
             .map(|owned| owned.values.clone())

@@ -48,8 +48,8 @@ impl Wiring {
             );
         }
 
-        let mut orphans: Vec<_> = store.newest_values().into_iter().collect();
-        orphans.retain(|(owner, _)| plan.sources.iter().all(|source| source.owner() != *owner));
+        let is_orphan = |owner: &str| plan.sources.iter().all(|source| source.owner() != owner);
+        let mut orphans = Vec::from_iter(store.newest_values(is_orphan));
         orphans.sort_by_key(|(_, owned)| owned.epoch);
         let source = |plan: SourcePlan| {
             let own = plan.channels.iter().map(|&index| channels[index].clone());

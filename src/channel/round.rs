@@ -76,9 +76,8 @@ impl<'a> Gate<'a> {
     fn judge(&self, share: &Share, overdraws: bool) -> Verdict {
         // An empty channel takes a put of any size, or a large one would wait for ever.
         let over = |&capacity: &u64| self.events > 0 && self.events + share.events() > capacity;
-        if share.frames.is_empty() {
-            Verdict::Take
-        } else if overdraws && self.closed != Some(Fullness::Log(Full::Disk)) {
+        let passes = overdraws && self.closed != Some(Fullness::Log(Full::Disk));
+        if share.frames.is_empty() || passes {
             Verdict::Take
         } else if let Some(fullness) = self.closed {
             Verdict::Full(fullness)

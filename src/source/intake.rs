@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use wal::disk::Disk;
 use wal::{Change, Owned};
 
-use super::lineage::{ANCESTORS, inheritance};
+use super::lineage::{inheritance, without_lineage};
 use super::{Receipt, Saved, Signal, Source, Stopped};
 use crate::channel::status::{Reporter, source_subject};
 use crate::channel::{Inlet, Routed, Target};
@@ -113,9 +113,7 @@ impl Intake {
 
     /// What the source has stored, as far as it is durable.
     pub fn saved(&self) -> Saved {
-        let mut saved = self.inlet.saved().values;
-        saved.remove(ANCESTORS);
-        saved
+        without_lineage(self.inlet.saved())
     }
 
     /// As [`saved`](Self::saved), for a source that may have had another name. `is_former` tells
@@ -131,8 +129,9 @@ impl Intake {
                 positions,
             })?
             .wait()?;
+            return Ok(self.saved());
         }
-        Ok(self.saved())
+        Ok(without_lineage(own))
     }
 
     /// Whether the agent is to ship what is there now, and exit.

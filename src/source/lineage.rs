@@ -7,7 +7,7 @@ use wal::{Epoch, Owned, codec};
 use super::Saved;
 
 /// The key under which a state lists those that it carries on: each owner, as of which epoch.
-pub const ANCESTORS: &str = "ancestors";
+const ANCESTORS: &str = "ancestors";
 
 type Ancestors = BTreeMap<String, Epoch>;
 
@@ -34,6 +34,12 @@ pub fn inheritance(
     let mut values = orphan.values.clone();
     values.insert(ANCESTORS.into(), codec::encode(&ancestors));
     Some(values)
+}
+
+/// What the source itself has stored.
+pub fn without_lineage(mut owned: Owned) -> Saved {
+    owned.values.remove(ANCESTORS);
+    owned.values
 }
 
 fn ancestors(owned: &Owned) -> Ancestors {

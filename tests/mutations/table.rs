@@ -209,8 +209,8 @@ pub const OMISSIONS: &[Mistake] = &[
         name: "start a new log without its sources' positions",
         file: "wal/src/store.rs",
         edits: &[(
-            "spec.iter().flat_map(|spec| &spec.owners)",
-            "Vec::<&String>::new()",
+            "own(owner) != Some(owned)",
+            "own(owner) != Some(owned) && false",
         )],
     },
     Mistake {

@@ -155,8 +155,8 @@ impl Store {
         outcome
     }
 
-    /// The newest values of every owner that has any, in any log.
-    pub fn newest_values(&self) -> BTreeMap<String, Owned> {
+    /// The newest values, in any log, of each owner that is `wanted`.
+    pub fn newest_values(&self, wanted: impl Fn(&str) -> bool) -> BTreeMap<String, Owned> {
         let retired = self.retired.iter().filter_map(|log| log.view.as_ref());
         let states: Vec<_> = self
             .views
@@ -164,16 +164,20 @@ impl Store {
             .chain(retired)
             .map(LogView::state)
             .collect();
-        newest_values(states.iter().map(|state| &**state))
+        let newest = newest_values(states.iter().map(|state| &**state)).into_iter();
+        newest
+            .filter(|(owner, _)| wanted(owner))
+            .map(|(owner, owned)| (owner.clone(), owned.clone()))
+            .collect()
     }
 
     /// Starts a new segment in every log, which makes recovery's decisions final.
     ///
     /// No round may begin before all have one: its later epoch would pass for a round that was cut.
     fn reopen(&mut self, logs: Vec<Candidate>, specs: &[LogSpec]) -> Result<Vec<Listed>, Error> {
-        let newest = newest_values(states(&logs));
+        let adoptions = adoptions(&logs, specs);
         let mut listed = Vec::new();
-        for candidate in logs {
+        for (candidate, mut changes) in logs.into_iter().zip(adoptions) {
             let Candidate {
                 name,
                 dir,
@@ -206,16 +210,7 @@ impl Store {
                 continue;
             }
 
-            let mut changes: Vec<_> = damage.into_iter().map(Change::Damaged).collect();
-            for owner in spec.iter().flat_map(|spec| &spec.owners) {
-                let missed = newest
-                    .get(owner)
-                    .filter(|&owned| state.owners.get(owner) != Some(owned));
-                changes.extend(missed.map(|owned| Change::Adopt {
-                    owner: owner.clone(),
-                    owned: owned.clone(),
-                }));
-            }
+            changes.extend(damage.into_iter().map(Change::Damaged));
             let view = LogView::new(self.disk.clone(), dir.clone(), state);
             let limits = spec.map(|spec| spec.limits).unwrap_or_default();
             let log = Log::open(view.clone(), limits, &segments, changes)?;
@@ -300,14 +295,32 @@ fn states(logs: &[Candidate]) -> impl Iterator<Item = &State> {
         .map(|(state, _)| state)
 }
 
-fn newest_values<'a>(states: impl Iterator<Item = &'a State>) -> BTreeMap<String, Owned> {
+fn newest_values<'a>(states: impl Iterator<Item = &'a State>) -> BTreeMap<&'a String, &'a Owned> {
     let mut all: Vec<_> = states.flat_map(|state| &state.owners).collect();
     all.sort_by_key(|(_, owned)| owned.epoch);
-    let newest: BTreeMap<_, _> = all.into_iter().collect();
-    newest
-        .into_iter()
-        .map(|(owner, owned)| (owner.clone(), owned.clone()))
-        .collect()
+    all.into_iter().collect()
+}
+
+/// For each log, the changes that bring it the newest values of its owners.
+fn adoptions(logs: &[Candidate], specs: &[LogSpec]) -> Vec<Vec<Change>> {
+    let newest = newest_values(states(logs));
+    let of_log = |log: &Candidate| {
+        let own = |owner| {
+            log.found
+                .as_ref()
+                .and_then(|(state, _)| state.owners.get(owner))
+        };
+        let owners = log.spec.iter().flat_map(|&index| &specs[index].owners);
+        let missed = owners.filter_map(|owner| Some((owner, *newest.get(owner)?)));
+        let missed = missed.filter(|&(owner, owned)| own(owner) != Some(owned));
+        missed
+            .map(|(owner, owned)| Change::Adopt {
+                owner: owner.clone(),
+                owned: owned.clone(),
+            })
+            .collect()
+    };
+    logs.iter().map(of_log).collect()
 }
 
 /// An absent log may hold undelivered events, the newest positions, or the word on a round in

@@ -4,6 +4,7 @@ use std::fs::{self, OpenOptions, TryLockError};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, IoSlice};
 use std::num::NonZeroU64;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -20,6 +21,9 @@ use crate::pool::Buffer;
 
 /// Below this, mapping costs more than copying.
 const MIN_MAPPED_BYTES: usize = 256 << 10;
+
+/// A long write goes in steps of at least this size, so that the device works while we copy.
+const WRITE_STEP_BYTES: usize = 3 << 19;
 
 /// How long a lock is waited for: a killed agent takes a moment to die, and `inspect` probes.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
@@ -207,6 +211,35 @@ impl OsFile {
         Ok(Bytes::from_owner(map))
     }
 
+    fn write_slices(&self, mut offset: u64, mut rest: &mut [IoSlice]) -> io::Result<()> {
+        while !rest.is_empty() {
+            let written =
+                rustix::io::retry_on_intr(|| rustix::io::pwritev(&self.file, rest, offset))?;
+            if written == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            offset += written as u64;
+            IoSlice::advance_slices(&mut rest, written);
+        }
+        Ok(())
+    }
+
+    /// Has the device begin on the whole pages of this range while we copy the next. It promises
+    /// nothing, and as it does not wait, it leaves any error for the sync to report.
+    fn start_writing_out(&self, offset: u64, len: u64) {
+        let page = |at: u64| (at - at % BLOCK_BYTES) as i64;
+        let (start, len) = (page(offset), page(offset + len) - page(offset));
+        // SAFETY: the descriptor is open, and the call takes no pointer.
+        unsafe {
+            libc::sync_file_range(
+                self.file.as_raw_fd(),
+                start,
+                len,
+                libc::SYNC_FILE_RANGE_WRITE,
+            )
+        };
+    }
+
     fn fallocate(&self, flags: FallocateFlags, offset: u64, len: u64) -> io::Result<bool> {
         match rustix::io::retry_on_intr(|| rustix::fs::fallocate(&self.file, flags, offset, len)) {
             Err(Errno::OPNOTSUPP) => Ok(false),
@@ -235,19 +268,18 @@ impl File for OsFile {
     }
 
     fn write(&self, mut offset: u64, parts: &[Bytes]) -> io::Result<()> {
-        let filled = parts.iter().filter(|part| !part.is_empty());
-        let mut slices: Vec<_> = filled.map(|part| IoSlice::new(part)).collect();
-        let mut rest = &mut slices[..];
-        while !rest.is_empty() {
-            let written =
-                rustix::io::retry_on_intr(|| rustix::io::pwritev(&self.file, rest, offset))?;
-            if written == 0 {
-                return Err(io::ErrorKind::WriteZero.into());
+        let (mut slices, mut bytes) = (Vec::new(), 0);
+        for part in parts.iter().filter(|part| !part.is_empty()) {
+            if bytes >= WRITE_STEP_BYTES && part.len() >= WRITE_STEP_BYTES / 8 {
+                self.write_slices(offset, &mut slices)?;
+                self.start_writing_out(offset, bytes as u64);
+                offset += bytes as u64;
+                (slices, bytes) = (Vec::new(), 0);
             }
-            offset += written as u64;
-            IoSlice::advance_slices(&mut rest, written);
+            slices.push(IoSlice::new(part));
+            bytes += part.len();
         }
-        Ok(())
+        self.write_slices(offset, &mut slices)
     }
 
     fn allocate(&self, len: u64) -> io::Result<()> {
