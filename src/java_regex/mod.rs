@@ -3,8 +3,10 @@
 //! A pattern runs on the `regex` crate, in linear time, wherever that gives Java's answer. Only
 //! lookaround, backreferences and possessive forms need backtracking, which is limited.
 
+mod backtracking;
 mod linear;
 mod replace;
+mod starts;
 mod translate;
 
 use std::borrow::Cow;
@@ -13,6 +15,7 @@ use std::ops::Range;
 use regex_automata::util::primitives::NonMaxUsize;
 
 use crate::config::Value;
+use backtracking::{Backtracking, Budget};
 use linear::Linear;
 use translate::{Anchors, translate};
 
@@ -24,7 +27,7 @@ pub struct JavaRegex {
     /// Right for every text that [is one line](is_one_line).
     linear: Option<Linear>,
     /// Right for every text. Absent where `linear` is.
-    exact: Option<fancy_regex::Regex>,
+    exact: Option<Backtracking>,
     /// The name of each group, if it has one. The first is the whole match.
     names: Vec<Option<String>>,
 }
@@ -35,10 +38,9 @@ pub struct Search<'r, 't> {
     text: Cow<'t, str>,
 }
 
-#[derive(Clone, Copy)]
 enum Engine<'r> {
     Linear(&'r Linear),
-    Exact(&'r fancy_regex::Regex),
+    Exact(&'r Backtracking, Budget),
 }
 
 /// Where the groups of a match are. One serves for any number of searches.
@@ -59,12 +61,12 @@ impl JavaRegex {
 
     /// Whether the pattern occurs in `text`. As in Java, bytes that are not UTF-8 count as U+FFFD.
     ///
-    /// It is an error if backtracking takes more than a million steps.
+    /// It is an error if backtracking takes too long.
     pub fn is_match(&self, text: &[u8]) -> Result<bool, String> {
         let Search { engine, text } = self.search(text);
         match engine {
             Engine::Linear(regex) => Ok(regex.is_match(&text)),
-            Engine::Exact(regex) => regex.is_match(&*text).map_err(|_| TOO_HARD.into()),
+            Engine::Exact(regex, budget) => regex.find(&text, 0, &mut [], &budget),
         }
     }
 
@@ -74,7 +76,7 @@ impl JavaRegex {
         let engine = match (&self.linear, &self.exact) {
             (Some(linear), None) => Engine::Linear(linear),
             (Some(linear), _) if is_one_line(&text) => Engine::Linear(linear),
-            (_, Some(exact)) => Engine::Exact(exact),
+            (_, Some(exact)) => Engine::Exact(exact, Budget::for_text(&text)),
             (None, None) => unreachable!("one of the two is always compiled"),
         };
         Search { engine, text }
@@ -90,11 +92,10 @@ impl JavaRegex {
         let exact = translate(pattern, Anchors::Exact)?;
         let enclose = |text: &str| format!("{before}{text}{after}");
         let linear = (!simple.backtracks).then(|| Linear::new(&enclose(&simple.text)));
-        let backtracking =
-            (exact.backtracks).then(|| fancy_regex::Regex::new(&enclose(&exact.text)));
+        let backtracking = (exact.backtracks).then(|| Backtracking::new(&enclose(&exact.text)));
         Ok(JavaRegex {
             linear: linear.transpose()?,
-            exact: backtracking.transpose().map_err(reason)?,
+            exact: backtracking.transpose()?,
             names: exact.names,
         })
     }
@@ -108,22 +109,10 @@ impl Search<'_, '_> {
 
     /// Whether a match starts at `from` or later. If so, `groups` tell where the first is.
     pub fn find(&self, from: usize, groups: &mut Groups) -> Result<bool, String> {
-        let regex = match self.engine {
-            Engine::Exact(regex) => regex,
-            Engine::Linear(regex) => return Ok(regex.find(self.text(), from, &mut groups.0)),
-        };
-        let Some(found) = regex
-            .captures_from_pos(self.text(), from)
-            .map_err(|_| TOO_HARD)?
-        else {
-            return Ok(false);
-        };
-        for (number, slots) in groups.0.chunks_mut(2).enumerate() {
-            let group = found.get(number);
-            slots[0] = group.and_then(|group| NonMaxUsize::new(group.start()));
-            slots[1] = group.and_then(|group| NonMaxUsize::new(group.end()));
+        match &self.engine {
+            Engine::Linear(regex) => Ok(regex.find(self.text(), from, &mut groups.0)),
+            Engine::Exact(regex, budget) => regex.find(self.text(), from, &mut groups.0, budget),
         }
-        Ok(true)
     }
 
     /// Calls `each` with the place and the groups of every match, in order.
@@ -253,6 +242,37 @@ mod tests {
             let regex = JavaRegex::new(pattern).unwrap_or_else(|why| panic!("{pattern}: {why}"));
             assert_eq!(regex.is_match(found.as_bytes()), Ok(true), "{pattern}");
             assert_eq!(regex.is_match(missed.as_bytes()), Ok(false), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn ordinary_patterns_get_an_answer_on_long_texts() {
+        let words = |bytes: usize| "some text ".repeat(bytes / 10);
+        let trace = "\tat org.example.Service.call(Service.java:42)\n".repeat(400);
+        for (pattern, text, hit) in [
+            (r".*DEBUG.*$", words(1500) + "\nmore", " DEBUG x"),
+            (r".*DEBUG.*$", words(100_000) + "\nmore", " DEBUG x"),
+            (r".*DEBUG.*$", trace, "DEBUG"),
+            (r".*(?<!no )ERROR.*", words(100_000) + "no ERROR", " ERROR"),
+            (r"(?<=password=)\w+", words(1_200_000), "password=x"),
+            (r"(?=.*ERROR)(?=.*db)", words(200_000) + "ERROR", " db"),
+        ] {
+            let regex = JavaRegex::new(pattern).unwrap();
+            assert_eq!(regex.is_match(text.as_bytes()), Ok(false), "{pattern}");
+            let text = text + hit;
+            assert_eq!(regex.is_match(text.as_bytes()), Ok(true), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn the_limit_covers_lookahead_and_all_matches_in_a_text() {
+        let text = "a".repeat(1 << 20) + "z";
+        for pattern in [r"(?=.*z)(?=.*y)b", r"^(?:(?=.*z)a)*b", r"(?=.*z)a"] {
+            let regex = JavaRegex::new(pattern).unwrap();
+            let search = regex.search(text.as_bytes());
+            let all = search.for_each(&mut Groups::up_to(0), |_, _| Ok(()));
+            assert_eq!(all, Err(TOO_HARD.into()), "{pattern}");
+            assert_eq!(regex.is_match(b"bayz"), Ok(true), "{pattern}");
         }
     }
 
