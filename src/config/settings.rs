@@ -14,6 +14,7 @@ pub struct Settings<'a> {
     prefix: String,
     entries: BTreeMap<&'a str, &'a Entry>,
     findings: &'a Findings,
+    system: Option<&'a BTreeMap<String, String>>,
 }
 
 impl<'a> Settings<'a> {
@@ -25,7 +26,19 @@ impl<'a> Settings<'a> {
             prefix: String::new(),
             entries,
             findings,
+            system: None,
         }
+    }
+
+    /// These settings, under the `-D` options in `system`.
+    pub fn with_system(self, system: &'a BTreeMap<String, String>) -> Self {
+        let system = Some(system);
+        Settings { system, ..self }
+    }
+
+    /// Whether the command line has the option `-D` for `name`.
+    pub fn has_system(&self, name: &str) -> bool {
+        self.system.is_some_and(|system| system.contains_key(name))
     }
 
     /// The keys that start with `name` and a dot, without them.
@@ -38,6 +51,7 @@ impl<'a> Settings<'a> {
             prefix: format!("{}{start}", self.prefix),
             entries: within.collect(),
             findings: self.findings,
+            system: self.system,
         }
     }
 

@@ -129,7 +129,7 @@ impl Plan {
         if let Ok(agent) = &agent {
             filters::apply(agent, &mut entries, registry, &findings);
         }
-        let all = Settings::new(&entries, &findings);
+        let all = Settings::new(&entries, &findings).with_system(request.system);
         let plan = agent.and_then(|agent| components::plan(&agent, &all.under(&agent), registry));
         (
             plan.ok().filter(|_| !findings.has_errors()),

@@ -47,6 +47,20 @@ pub const PROPERTIES: [Declaration; 6] = [
 /// An answer's body is read only so that its connection can be used again.
 const DRAINED_BYTES: u64 = 64 << 10;
 
+/// How Flume is told of Java's stores, by option and by variable, and what to do here instead.
+const JAVA_STORES: [(&str, &str, &str); 2] = [
+    (
+        "javax.net.ssl.trustStore",
+        "FLUME_SSL_TRUSTSTORE_PATH",
+        "export its certificates with `keytool -list -rfc`, name that file in SSL_CERT_FILE, and remove the setting",
+    ),
+    (
+        "javax.net.ssl.keyStore",
+        "FLUME_SSL_KEYSTORE_PATH",
+        "remove the setting; if the server wants a client certificate, post through a proxy that has it",
+    ),
+];
+
 struct HttpUrl(Url);
 
 pub struct Endpoint {
@@ -90,7 +104,7 @@ impl Endpoint {
             Duration::from_millis(NonZeroU64::get(settings.get(property)).min(u32::MAX.into()))
         };
         let connect_timeout = millis(&CONNECT_TIMEOUT);
-        Ok(Endpoint {
+        let endpoint = Endpoint {
             proxy: settings.optional(&PROXY).map(|proxy| proxy.0),
             headers: HeaderMap::from_iter([
                 (CONTENT_TYPE, settings.get(&CONTENT_TYPE_HEADER)),
@@ -100,7 +114,16 @@ impl Endpoint {
             timeout: connect_timeout + millis(&REQUEST_TIMEOUT),
             client: None,
             url: settings.require(&ENDPOINT)?.0,
-        })
+        };
+        if endpoint.uses_tls() {
+            refuse_java_stores(settings)?;
+        }
+        Ok(endpoint)
+    }
+
+    fn uses_tls(&self) -> bool {
+        let mut urls = self.proxy.iter().chain([&self.url]);
+        urls.any(|url| url.scheme() == "https")
     }
 
     pub fn post(&mut self, body: Bytes) -> Result<StatusCode, Unanswered> {
@@ -135,16 +158,25 @@ impl Endpoint {
             builder = builder.proxy(Proxy::all(proxy.clone())?);
         }
         // Plain HTTP must work on a machine that has no certificates.
-        if self
-            .proxy
-            .iter()
-            .chain([&self.url])
-            .all(|url| url.scheme() == "http")
-        {
+        if !self.uses_tls() {
             builder = builder.tls_certs_only([]);
         }
         builder.build()
     }
+}
+
+fn refuse_java_stores(settings: &Settings) -> Result<(), Invalid> {
+    let mut checked = Ok(());
+    for (option, variable, remedy) in JAVA_STORES {
+        let setting = match (settings.has_system(option), std::env::var_os(variable)) {
+            (true, _) => format!("-D{option}"),
+            (false, Some(path)) if !path.is_empty() => variable.to_owned(),
+            _ => continue,
+        };
+        let message = format!("this sink reads no Java store, and would ignore `{setting}`");
+        checked = Err(settings.error(ENDPOINT.declaration.name, message, remedy));
+    }
+    checked
 }
 
 impl From<reqwest::Error> for Unanswered {

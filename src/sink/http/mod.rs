@@ -68,6 +68,10 @@ struct Http {
     /// The size of the next claim: twice what the last one got through.
     window: usize,
     staged: Option<Events>,
+    /// A refused request of several lines is halved until the events at fault stand alone. This has
+    /// the last event of each half that is still to go, the next on top. It outlasts a claim, so
+    /// that each can end in time.
+    halves: Vec<Sequence>,
     /// For the news of dead letters.
     throttle: Throttle,
 }
@@ -84,6 +88,7 @@ fn build(settings: &Settings) -> Result<Box<dyn Sink>, Invalid> {
         policy: policy?,
         window: 0,
         staged: None,
+        halves: Vec::new(),
         throttle: Throttle::default(),
     }))
 }
@@ -148,12 +153,17 @@ impl Http {
         let numbered: Vec<_> = numbered.collect();
         let until_ms = claim.disk().ticks_ms() + CLAIM_MS;
         let mut rest = &numbered[..];
-        while !rest.is_empty()
-            && (rest.len() == numbered.len() || claim.disk().ticks_ms() < until_ms)
-        {
-            let request;
-            (request, rest) = rest.split_at(self.fitting(rest));
-            self.post(request, claim, progress)?;
+        while let Some(&(next, _)) = rest.first() {
+            self.halves.retain(|&last| last >= next);
+            let request = &rest[..self.fitting(rest)];
+            match self.post(request, claim, progress)? {
+                true => rest = &rest[request.len()..],
+                false => (self.halves)
+                    .extend([request.len(), request.len() / 2].map(|end| request[end - 1].0)),
+            }
+            if claim.disk().ticks_ms() >= until_ms {
+                break;
+            }
         }
         Ok(())
     }
@@ -164,20 +174,20 @@ impl Http {
         let fitting = events
             .iter()
             .take(self.lines.unwrap_or(1))
-            .take_while(|(_, body)| {
+            .take_while(|(number, body)| {
                 bytes += body.len() + 1;
-                bytes <= self.max_bytes
+                bytes <= self.max_bytes && self.halves.last().is_none_or(|last| number <= last)
             });
         fitting.count().max(1)
     }
 
-    /// A refused request of several lines is halved until the events at fault stand alone.
+    /// Tells whether that decided the fate of `events`. If not, they are to be halved.
     fn post(
         &mut self,
         events: &[Numbered],
         claim: &OpenClaim,
         progress: &mut Progress,
-    ) -> Result<(), Failure> {
+    ) -> Result<bool, Failure> {
         let count = events.len() as u64;
         let answer = self.endpoint.post(self.body(events));
         let status = answer
@@ -205,13 +215,9 @@ impl Http {
                     .rejected
                     .push(((number..number + 1).into(), reason));
             }
-            (Fate::Never, _) => {
-                let (first, second) = events.split_at(events.len() / 2);
-                self.post(first, claim, progress)?;
-                self.post(second, claim, progress)?;
-            }
+            (Fate::Never, _) => return Ok(false),
         }
-        Ok(())
+        Ok(true)
     }
 
     fn body(&self, events: &[Numbered]) -> Bytes {

@@ -128,6 +128,42 @@ fn only_the_refused_lines_of_a_request_become_dead_letters() {
 }
 
 #[test]
+fn a_stop_while_a_request_is_halved_keeps_what_was_done() {
+    let server = Server::start(|body| {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        let is_single = !body.trim_ascii_end().contains(&b'\n');
+        Answer::Status(if is_single { 200 } else { 413 })
+    });
+    let sink = server.properties() + "linesPerRequest = 1000";
+    let (mut agent, _dir) = agent(&counting("totalEvents = 1000", &sink));
+    agent.start();
+    agent.wait_until("some have arrived", |_| server.count() >= 20);
+    agent.terminate();
+    let books = agent.books("c1");
+    assert_eq!(bodies(&server), numbers(0..books.delivered_events));
+    assert_eq!(books.possible_repeats, 0);
+}
+
+#[test]
+fn a_java_store_that_https_would_ignore_is_an_error() {
+    for (scheme, variable, option, code) in [
+        ("https", "A=b", "-Djavax.net.ssl.trustStore=a.jks", 1),
+        ("https", "A=b", "-Djavax.net.ssl.keyStore=a.jks", 1),
+        ("https", "FLUME_SSL_TRUSTSTORE_PATH=a.jks", "-Da=b", 1),
+        ("https", "A=b", "-Da=b", 0),
+        ("http", "A=b", "-Djavax.net.ssl.trustStore=a.jks", 0),
+    ] {
+        let sink = format!("type = http\nendpoint = {scheme}://127.0.0.1/");
+        let (mut agent, _dir) = agent(&counting("", &sink));
+        agent.wrap(&["env", variable]);
+        agent.start_with(&["--dryrun", option]);
+        let exit = agent.wait_for_exit(harness::PATIENCE);
+        assert_eq!(exit.status.code(), Some(code), "{variable} {option}");
+        assert_eq!(agent.log().contains("would ignore"), code == 1);
+    }
+}
+
+#[test]
 fn a_full_budget_of_dead_letters_holds_the_sink_up() {
     let server = Server::start(|_| Answer::Status(422));
     let config = counting("totalEvents = 10", &server.properties());
