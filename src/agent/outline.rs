@@ -81,9 +81,10 @@ impl Outline {
             old.owner == new.owner && old.keepers == new.keepers
         };
         let leaves = |(name, old): &(&String, &SourceOutline)| {
-            new.sources
-                .get(*name)
-                .map_or(old.has_position, |new| !stays(old, new))
+            new.sources.get(*name).map_or_else(
+                || old.has_position || has_values(&old.owner),
+                |new| !stays(old, new),
+            )
         };
         let arrives = |(name, new): &(&String, &SourceOutline)| {
             self.sources

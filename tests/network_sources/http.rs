@@ -106,6 +106,36 @@ fn a_key_makes_a_retry_harmless_also_after_a_kill() {
 }
 
 #[test]
+fn a_renamed_source_keeps_its_keys() {
+    let mut site = Site::running("http", "");
+    // These are also names of the source's own values.
+    let keys = ["7", "port", "ancestors"];
+    let post_all = |site: &Site| {
+        for key in keys {
+            let header = format!("Idempotency-Key: {key}");
+            assert_eq!(post(site, &[&header], format!("[{{body: {key}}}]")), 200);
+        }
+    };
+    post_all(&site);
+    let renamed = |name| {
+        site.config
+            .to_string()
+            .replace(".r1.", &format!(".{name}."))
+            .replace("= r1", &format!("= {name}"))
+    };
+    let (reloaded, restarted) = (renamed("r2"), renamed("r3"));
+
+    site.agent.configure(&reloaded);
+    (site.agent).wait_until("it reloads", |it| it.log().contains("\"r2\" listens on"));
+    post_all(&site);
+    site.agent.kill();
+    site.agent.configure(&restarted);
+    site.start();
+    post_all(&site);
+    assert_eq!(site.bodies(), keys.map(str::as_bytes));
+}
+
+#[test]
 fn a_retry_during_the_first_try_waits_for_its_commit() {
     let mut site = Site::new("http", "", "capacity = 1\ntransactionCapacity = 1").started();
     assert_eq!(post(&site, &[], json_events(&event::lines(0..1))), 200);

@@ -29,6 +29,12 @@ const MAX_KEYS: Property<NonZeroUsize> = Property::new(
 
 pub const PROPERTIES: [Declaration; 2] = [SECONDS.declaration, MAX_KEYS.declaration];
 
+/// Starts the name under which a key is stored, so that no client can name another of our values.
+const PREFIX: &str = "#";
+
+/// Stored with the keys: by this a source that was renamed knows them for its own.
+const PORT: &str = "port";
+
 const MAX_KEY_BYTES: usize = 255;
 
 /// This many of the longest keys still make a snapshot that can be read back.
@@ -69,6 +75,8 @@ pub struct Keys {
     retention: Retention,
     seen: HashMap<Rc<str>, Seen>,
     by_number: BTreeMap<u64, Rc<str>>,
+    /// The port, until it is stored.
+    new_port: Option<Vec<u8>>,
 }
 
 impl Retention {
@@ -114,14 +122,23 @@ impl Key {
 }
 
 impl Keys {
-    pub fn new(retention: Retention, saved: Saved) -> Keys {
-        let read = |(text, value): (String, Vec<u8>)| Some((text.into(), codec::decode(&value)?));
+    /// Whether `saved` is the state of a source that listened on `port`.
+    pub fn are_of(saved: &Saved, port: u16) -> bool {
+        saved.get(PORT) == Some(&codec::encode(&port))
+    }
+
+    pub fn new(retention: Retention, port: u16, saved: Saved) -> Keys {
+        let new_port = (!Keys::are_of(&saved, port)).then(|| codec::encode(&port));
+        let read = |(name, value): (String, Vec<u8>)| {
+            Some((name.strip_prefix(PREFIX)?.into(), codec::decode(&value)?))
+        };
         let seen: HashMap<Rc<str>, Seen> = saved.into_iter().filter_map(read).collect();
         let by_number = seen.iter().map(|(text, seen)| (seen.number, text.clone()));
         Keys {
             retention,
             by_number: by_number.collect(),
             seen,
+            new_port,
         }
     }
 
@@ -148,7 +165,8 @@ impl Keys {
                 at_ms: now_ms,
                 checksum,
             };
-            changes.push((text.to_string(), Some(codec::encode(&seen))));
+            changes.extend(self.new_port.take().map(|port| (PORT.into(), Some(port))));
+            changes.push((format!("{PREFIX}{text}"), Some(codec::encode(&seen))));
             self.by_number.insert(seen.number, text.clone());
             if let Some(expired) = self.seen.insert(text, seen) {
                 self.by_number.remove(&expired.number);
@@ -164,7 +182,7 @@ impl Keys {
             mishaps.count(FORGOTTEN, is_young.into());
             let text = oldest.remove();
             self.seen.remove(&text);
-            changes.push((text.to_string(), None));
+            changes.push((format!("{PREFIX}{text}"), None));
         }
         changes
     }
@@ -187,7 +205,7 @@ mod tests {
     fn stored_after(requests: &[(&str, u64)]) -> Saved {
         let mut saved = Saved::new();
         for &(text, now_ms) in requests {
-            let mut keys = Keys::new(RETENTION, saved.clone());
+            let mut keys = Keys::new(RETENTION, 80, saved.clone());
             assert!(!keys.has_seen(Some(&key(text)), now_ms).unwrap());
             for (text, value) in keys.remember(Some(key(text)), now_ms, &Mishaps::default()) {
                 match value {
@@ -202,14 +220,14 @@ mod tests {
     #[test]
     fn the_oldest_key_makes_room_even_if_the_clock_goes_back() {
         let saved = stored_after(&[("c", 500), ("b", 400), ("a", 300)]);
-        assert_eq!(Vec::from_iter(saved.keys()), ["a", "b"]);
+        assert_eq!(Vec::from_iter(saved.keys()), ["#a", "#b", PORT]);
     }
 
     #[test]
     fn a_key_expires_and_can_then_be_used_again() {
         let saved = stored_after(&[("a", 0), ("b", 1), ("a", 1001)]);
-        assert_eq!(Vec::from_iter(saved.keys()), ["a"]);
-        let keys = Keys::new(RETENTION, saved);
+        assert_eq!(Vec::from_iter(saved.keys()), ["#a", PORT]);
+        let keys = Keys::new(RETENTION, 80, saved);
         assert!(keys.has_seen(Some(&key("a")), 2000).unwrap());
         assert!(!keys.has_seen(Some(&key("a")), 2001).unwrap());
     }

@@ -133,10 +133,12 @@ impl Source for Http {
     }
 
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
+        let port = self.endpoint.first_port();
+        let saved = intake.resume(|former| Keys::are_of(former, port))?;
         let server = Rc::new(Server {
             handler: self.handler,
             limit_bytes: self.limit_bytes,
-            keys: RefCell::new(Keys::new(self.retention, intake.saved())),
+            keys: RefCell::new(Keys::new(self.retention, port, saved)),
         });
         net::serve_tcp(intake, &self.endpoint, self.limits, |client| {
             server.clone().talk(client)

@@ -110,6 +110,11 @@ impl Endpoint {
         })
     }
 
+    /// The first of its ports, as it is configured.
+    pub fn first_port(&self) -> u16 {
+        self.ports.first().map_or(0, |port| port.0)
+    }
+
     /// A socket of the type `kind` on each port, ready to accept or receive without blocking.
     pub(super) fn open(&self, kind: Type, intake: &Intake) -> io::Result<Vec<Socket>> {
         let ip = self.address()?;
