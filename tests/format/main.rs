@@ -3,47 +3,26 @@
 //! `tests/format/v<N>` is never changed. A new format gets its own: run these tests once with
 //! `WRITE_FIXTURE=1`.
 
+#[path = "../common/simulated.rs"]
+mod simulated;
 mod write;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use flume_wal::agent::{Home, Wiring};
 use flume_wal::channel::Step;
-use flume_wal::plan::{Plan, Registry, Request};
+use flume_wal::plan::Registry;
 use harness::{Agent, Scratch, files_under};
 use serde_json::{Value, json};
 use wal::disk::sim::{Image, SimDisk};
-use wal::disk::{Access, Disk, create_dirs, replace};
+use wal::disk::{Access, create_dirs, replace};
 use wal::format::{VERSION, preamble};
-use wal::{Options, Store};
 
 const CONFIG: &str = "a1.sources = r1\na1.channels = c1 c2\na1.sinks = k1\n\
     a1.sources.r1.type = seq\na1.sources.r1.totalEvents = 14\na1.sources.r1.channels = c1 c2\n\
     a1.channels.c1.type = file\na1.channels.c2.type = file\n\
     a1.sinks.k1.type = file_roll\na1.sinks.k1.channel = c1\na1.sinks.k1.sink.directory = /out\n";
-
-fn start(disk: &SimDisk, config: &str) -> Wiring {
-    let request = Request {
-        file: "",
-        agent: None,
-        system: &BTreeMap::new(),
-    };
-    let plan = Plan::check(config.as_bytes(), request, &Registry::default())
-        .0
-        .unwrap();
-    let (disk, root): (Arc<dyn Disk>, _) = (Arc::new(disk.clone()), Path::new("/store"));
-    let mut store = Store::open(
-        disk.clone(),
-        root,
-        &Home::at(root).logs(&plan),
-        &Options::default(),
-    )
-    .unwrap();
-    Wiring::new(plan, &mut store, &disk, false)
-}
 
 /// The files of a version's fixture, by their paths in it.
 fn fixture(version: u32) -> BTreeMap<PathBuf, Vec<u8>> {
@@ -139,7 +118,7 @@ fn an_open_claim_of_every_format_is_finished_without_a_repeat() {
             replace(&disk, &path, bytes).unwrap();
         }
         disk.advance(60_000);
-        let mut wiring = start(&disk, CONFIG);
+        let mut wiring = simulated::wire(&disk, CONFIG, &Registry::default());
         assert_eq!(wiring.channels[0].view().state().claims.len(), 1);
         for _ in 0..5 {
             while wiring.deliveries[0].1.step() == Step::Again

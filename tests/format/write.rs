@@ -10,7 +10,7 @@ use flume_wal::source::Put;
 use wal::disk::sim::{Image, SimDisk};
 use wal::{Change, ClaimId, Damage, Harm, codec};
 
-use crate::{CONFIG, start};
+use crate::{CONFIG, simulated};
 
 pub fn fixture(to: &Path) {
     let disk = SimDisk::new(Image::default(), 1);
@@ -20,7 +20,7 @@ pub fn fixture(to: &Path) {
         (1, CONFIG.into()),
         (2, CONFIG.into()),
     ] {
-        let mut wiring = start(&disk, &config);
+        let mut wiring = simulated::wire(&disk, &config, &Default::default());
         let first = life * 4;
         let mut odd = BatchBuilder::default();
         odd.push(format!("{}", first + 2).as_bytes())

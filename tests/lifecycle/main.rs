@@ -2,6 +2,8 @@
 
 mod output;
 mod reload;
+#[path = "../common/simulated.rs"]
+mod simulated;
 mod sink_groups;
 mod staging;
 

@@ -1,19 +1,16 @@
 //! A sink of the kind that fills a temporary file for long and then renames it, against the channel.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use flume_wal::agent::{Home, Wiring};
 use flume_wal::channel::status;
 use flume_wal::config::Component;
-use flume_wal::plan::{Plan, Registry, Request};
+use flume_wal::plan::Registry;
 use flume_wal::sink::{Events, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
 use harness::wait_until;
-use wal::disk::Disk;
+use wal::Ranges;
 use wal::disk::sim::{Image, SimDisk};
-use wal::{Options, Ranges, Store};
+
+use crate::simulated::wire;
 
 /// Claims nothing until it is flushed, rejects the body `7`, and fails once in the middle.
 #[derive(Default)]
@@ -78,29 +75,13 @@ fn staged_events_stay_in_the_log_without_filling_it_and_are_claimed_at_a_stop() 
         properties: &[],
         build: |_| Ok(Box::new(Hoarder::default())),
     });
-    let request = Request {
-        file: "",
-        agent: None,
-        system: &BTreeMap::new(),
-    };
-    let plan = Plan::check(CONFIG.as_bytes(), request, &registry)
-        .0
-        .unwrap();
-    let (sim, root) = (SimDisk::new(Image::default(), 0), Path::new("/store"));
-    let disk: Arc<dyn Disk> = Arc::new(sim.clone());
-    let mut store = Store::open(
-        disk.clone(),
-        root,
-        &Home::at(root).logs(&plan),
-        &Options::default(),
-    )
-    .unwrap();
-    let mut wiring = Wiring::new(plan, &mut store, &disk, false);
+    let sim = SimDisk::new(Image::default(), 0);
+    let mut wiring = wire(&sim, CONFIG, &registry);
     let ((mut source, intake), (_, delivery)) =
         (wiring.sources.remove(0), wiring.deliveries.remove(0));
     let (committer, view, stop) = (
         wiring.committers[0].clone(),
-        &store.views[0],
+        wiring.channels[0].view(),
         delivery.stopper(),
     );
 

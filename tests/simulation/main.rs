@@ -7,6 +7,8 @@ mod layout;
 mod life;
 mod model;
 mod scheduling;
+#[path = "../common/simulated.rs"]
+mod simulated;
 mod story;
 
 use std::panic::catch_unwind;
