@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 /// The agent is stopping.
@@ -66,36 +66,51 @@ impl Signal {
     /// Waits until woken or stopped, or for `timeout`.
     pub fn wait(&self, timeout: Option<Duration>) {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let mut flags = self.0.flags.lock();
-        let idle = |flags: &mut Flags| !flags.woken && !flags.stopped;
-        match deadline {
-            Some(deadline) => drop(self.0.changed.wait_while_until(&mut flags, idle, deadline)),
-            None => self.0.changed.wait_while(&mut flags, idle),
-        }
-        flags.woken = false;
+        self.0.wait_while(deadline, |flags| !flags.woken).woken = false;
     }
 
     /// Runs `future` on this thread until it is done, or would have to wait after a stop.
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> Result<T, Stopped> {
+        self.block_until(None, future).ok_or(Stopped)
+    }
+
+    /// As [`block_on`](Self::block_on), but it also gives up at `deadline`.
+    pub fn block_until<T>(
+        &self,
+        deadline: Option<Instant>,
+        future: impl Future<Output = T>,
+    ) -> Option<T> {
         let waker = Waker::from(self.0.clone());
         let mut future = pin!(future);
         loop {
             let seen = self.0.flags.lock().polls;
             if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
-                return Ok(output);
+                return Some(output);
             }
-            let mut flags = self.0.flags.lock();
-            self.0
-                .changed
-                .wait_while(&mut flags, |flags| flags.polls == seen && !flags.stopped);
+            let flags = self.0.wait_while(deadline, |flags| flags.polls == seen);
             if flags.polls == seen {
-                return Err(Stopped);
+                return None;
             }
         }
     }
 }
 
 impl Shared {
+    /// Waits while `is_idle`, but not past a stop or `deadline`.
+    fn wait_while(
+        &self,
+        deadline: Option<Instant>,
+        is_idle: impl Fn(&Flags) -> bool,
+    ) -> MutexGuard<'_, Flags> {
+        let mut flags = self.flags.lock();
+        let idle = |flags: &mut Flags| is_idle(flags) && !flags.stopped;
+        match deadline {
+            Some(deadline) => drop(self.changed.wait_while_until(&mut flags, idle, deadline)),
+            None => self.changed.wait_while(&mut flags, idle),
+        }
+        flags
+    }
+
     fn change(&self, change: impl FnOnce(&mut Flags)) {
         change(&mut self.flags.lock());
         self.changed.notify_all();

@@ -52,6 +52,12 @@ pub fn source_subject(name: &str, thing: &str) -> String {
     format!("source {name} {thing}")
 }
 
+/// Whether `subject` is that of a source as a whole, whose problem is that it does not run.
+pub fn is_whole_source(subject: &str) -> bool {
+    let name = subject.split(' ').nth(1);
+    name.is_some_and(|name| source_subject(name, "") == subject)
+}
+
 /// The last start that `state` knows of.
 pub fn run(state: &State) -> Run {
     state

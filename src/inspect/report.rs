@@ -194,16 +194,17 @@ fn verdict(root: &Path, log: &Surveyed, state: &State, running: bool) -> (Status
             .map(|why| format!("; its last error was: {why}"))
             .unwrap_or_default();
         (Status::Stopped, format!("the agent is not running{last}"))
-    } else if state.pending.is_empty() {
-        (
-            Status::Idle,
-            why.unwrap_or_else(|| "everything is delivered".into()),
-        )
     } else {
-        (
-            Status::Flowing,
-            why.unwrap_or_else(|| "events are being delivered".into()),
-        )
+        let (status, all_is_well) = match state.pending.is_empty() {
+            true => (Status::Idle, "everything is delivered"),
+            false => (Status::Flowing, "events are being delivered"),
+        };
+        let of_sources = status::problems(state)
+            .filter(|(subject, _)| status::is_whole_source(subject))
+            .map(|(_, problem)| problem.text);
+        let failures = why.into_iter().chain(of_sources);
+        let reason = failures.reduce(|all, next| format!("{all}; {next}"));
+        (status, reason.unwrap_or_else(|| all_is_well.into()))
     }
 }
 

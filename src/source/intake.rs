@@ -1,7 +1,7 @@
 //! A source's view of the agent: its interceptors, its selector and its channels.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use wal::disk::Disk;
@@ -22,6 +22,9 @@ const MAX_PROBLEMS: usize = 100;
 
 /// A source that ran this long before it failed is started again without delay.
 const HEALTHY_MS: u64 = 10_000;
+
+/// How long a source waits for earlier puts before it says so.
+const QUIET_WAIT: Duration = Duration::from_secs(1);
 
 /// Events, with the changes to the source's state that go with them. All of it is committed or none.
 #[derive(Debug, Default)]
@@ -79,8 +82,7 @@ impl Intake {
     pub fn drive(&self, source: &mut dyn Source) {
         let (disk, signal) = (self.inlet.keeper().disk(), self.signal());
         let mut backoff = Backoff::default();
-        // Before a reload, this source may have put events that still wait for room.
-        if signal.block_on(self.inlet.flush()).is_err() {
+        if self.await_predecessor().is_err() {
             return;
         }
         loop {
@@ -104,6 +106,19 @@ impl Intake {
                 )));
             }
         }
+    }
+
+    /// Before a reload, this source may have put events that are not yet durable.
+    fn await_predecessor(&self) -> Result<(), Stopped> {
+        let (signal, deadline) = (self.signal(), Instant::now() + QUIET_WAIT);
+        let flushed = signal.block_until(Some(deadline), self.inlet.flush());
+        if flushed.is_none() && !signal.is_stopped() {
+            let text = "it starts once what it read before the reload is stored, which a full or slow disk holds up";
+            self.problem("", Some(text.into()));
+        }
+        signal.block_on(self.inlet.flush())?;
+        self.problem("", None);
+        Ok(())
     }
 
     /// The source's name.

@@ -23,11 +23,24 @@ fn a_port_in_use_is_reported_and_taken_once_it_is_free() {
     let other = TcpListener::bind(site.port.address()).unwrap();
     site.agent.start();
     site.wait_until_inspect_says("stop what listens there");
+    site.wait_until_inspect_says("c1 is idle: source \"r1\": cannot listen");
     drop(other);
     site.agent.wait_until("the problem is gone", |agent| {
         !agent.run("inspect", &[]).stdout.contains("cannot listen")
     });
     assert_eq!(site.exchange(b"a\n"), "OK\n");
+}
+
+#[test]
+fn a_reload_to_a_port_in_use_is_the_channels_reason() {
+    let mut site = Site::running("netcat", "");
+    let other = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = other.local_addr().unwrap().port();
+    (site.agent).configure(&format!("{}a1.sources.r1.port = {port}\n", site.config));
+    site.wait_until_inspect_says("c1 is idle: source \"r1\": cannot listen");
+    assert_eq!(site.agent.run("inspect", &[]).code, Some(0));
+    site.agent.configure(&site.config);
+    site.wait_until_inspect_says("c1 is idle: everything is delivered");
 }
 
 #[test]

@@ -1,38 +1,19 @@
 //! Who waits for whom, where the order of steps and the time must be in the test's hands.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::Arc;
-
-use flume_wal::agent::{Home, Wiring};
-use flume_wal::channel::{Receipt, Step};
+use flume_wal::agent::Wiring;
+use flume_wal::channel::{Receipt, Step, status};
 use flume_wal::event::Batch;
-use flume_wal::plan::{Plan, Registry, Request};
+use flume_wal::plan::Registry;
 use flume_wal::source::Put;
-use harness::Config;
-use wal::disk::Disk;
+use harness::{Config, wait_until};
 use wal::disk::sim::{Image, SimDisk};
-use wal::{Options, Store};
+
+use crate::simulated;
 
 fn wire(config: Config) -> (SimDisk, Wiring) {
-    let request = Request {
-        file: "",
-        agent: None,
-        system: &BTreeMap::new(),
-    };
-    let plan = Plan::check(config.to_string().as_bytes(), request, &Registry::default())
-        .0
-        .unwrap();
-    let (sim, root) = (SimDisk::new(Image::default(), 0), Path::new("/store"));
-    let disk: Arc<dyn Disk> = Arc::new(sim.clone());
-    let mut store = Store::open(
-        disk.clone(),
-        root,
-        &Home::at(root).logs(&plan),
-        &Options::default(),
-    )
-    .unwrap();
-    (sim, Wiring::new(plan, &mut store, &disk, false))
+    let disk = SimDisk::new(Image::default(), 0);
+    let wiring = simulated::wire(&disk, &config.to_string(), &Registry::default());
+    (disk, wiring)
 }
 
 /// Has a source put `events`, and the writer commit what it can.
@@ -58,6 +39,26 @@ fn small_puts_do_not_take_the_room_that_a_large_one_waits_for() {
     assert!(put(&wiring, 0, 5).is_done());
     assert!(!put(&wiring, 1, 9).is_done());
     assert!(!put(&wiring, 0, 1).is_done());
+}
+
+#[test]
+fn a_source_that_waits_for_earlier_puts_says_so() {
+    let config = Config::new().source("r1", "c1", "type = seq");
+    let (disk, mut wiring) = wire(config.channel("c1", "type = file\ncapacity = 10"));
+    put(&wiring, 0, 5);
+    assert!(!put(&wiring, 0, 9).is_done());
+    let (mut source, intake) = wiring.sources.remove(0);
+    let signal = intake.signal().clone();
+    let driver = std::thread::spawn(move || intake.drive(&mut *source));
+    wait_until("it says so", || {
+        disk.advance(100);
+        while wiring.committers[0].step() == Step::Again {}
+        status::problems(&wiring.channels[0].view().state()).any(|(subject, problem)| {
+            status::is_whole_source(subject) && problem.text.contains("before the reload")
+        })
+    });
+    signal.stop();
+    driver.join().unwrap();
 }
 
 #[test]
