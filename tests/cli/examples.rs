@@ -35,6 +35,24 @@ fn the_first_command_of_the_readme_ships_the_sample_once() {
 }
 
 #[test]
+fn the_load_balancing_example_ships_each_line_to_one_of_its_sinks() {
+    let dir = with_conf();
+    let command = "agent -f conf/load-balance.conf --data-dir demo/store --drain";
+    assert_eq!(run(&dir, command).code, 0);
+    let sides = ["demo/left", "demo/right"].map(|side| dir.join(side));
+    let both = String::from_iter(
+        sides
+            .iter()
+            .filter(|side| side.exists())
+            .map(|side| delivered(side)),
+    );
+    let mut lines = [&both, include_str!("../../conf/sample/access.log")]
+        .map(|text| Vec::from_iter(text.lines()));
+    lines.iter_mut().for_each(|lines| lines.sort_unstable());
+    assert_eq!(lines[0], lines[1]);
+}
+
+#[test]
 fn no_example_has_a_warning() {
     let dir = with_conf();
     let names = fs::read_dir(dir.join("conf"))
