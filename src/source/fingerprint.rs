@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 /// The length of a sample.
 pub const WINDOW: usize = 1024;
 
+/// No banner is this long, so files that have this much in common are not alike by chance.
+pub const BEYOND_BANNERS: u64 = 64 << 10;
+
 /// The offset of the first mark.
 pub const FIRST_MARK: u64 = 16;
 

@@ -177,7 +177,8 @@ pub fn has_writer(file: &File) -> Option<bool> {
     }
 }
 
-fn is_local(file: &File) -> bool {
+/// Whether this kernel sees every change to `file`.
+pub fn is_local(file: &File) -> bool {
     rustix::fs::fstatfs(file).is_ok_and(|system| !is_remote(&system))
 }
 

@@ -1,8 +1,11 @@
 //! Commands as sources.
 
 use std::fs;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 
 use harness::wait_until;
+use rustix::fs::{CWD, FileType, Mode, mknodat};
 
 use crate::site::Site;
 
@@ -60,8 +63,12 @@ fn a_command_that_cannot_be_run_is_named() {
 
 #[test]
 fn the_whole_process_group_ends_with_the_agent_even_a_killed_one() {
-    for killed in [false, true] {
-        let script = "trap '' TERM; sleep 100 & echo $!; echo $$; wait";
+    let stubborn = "trap '' TERM; sleep 100 & echo $!; echo $$; wait";
+    let own_group = "echo $$; exec timeout 100 sh -c 'echo $$; exec sleep 100'";
+    for (script, killed) in [stubborn, own_group]
+        .into_iter()
+        .flat_map(|it| [(it, false), (it, true)])
+    {
         let mut site = Site::new(&shell(script, ""));
         site.agent.start();
         site.wait_for(2);
@@ -107,4 +114,44 @@ fn the_real_tail_runs_when_that_is_asked_for() {
         site.agent.terminate();
     }
     assert_eq!(site.lines(), ["again", "again"]);
+}
+
+#[test]
+fn a_child_that_holds_the_pipe_does_not_put_off_a_restart() {
+    let more = "restart = true\nrestartThrottle = 10";
+    let mut site = Site::new(&shell("echo out; sleep 1000 &", more));
+    site.agent.start();
+    site.wait_for(2);
+}
+
+#[test]
+fn a_command_that_is_cut_short_is_named_and_gives_no_half_line() {
+    for drains in [false, true] {
+        let mut site = Site::new(&shell(r"printf 'a\\nha'; sleep 100; echo lf", ""));
+        if drains {
+            site.agent.drain();
+        } else {
+            site.agent.start();
+            site.wait_for(1);
+            site.agent.terminate();
+        }
+        let log = site.agent.log();
+        assert!(log.contains("2 bytes of an unfinished line"), "{log}");
+        assert_eq!(log.contains("as `--drain` has waited"), drains);
+        assert_eq!(site.agent.books("c1").accepted_events, 1);
+    }
+}
+
+#[test]
+fn a_fifo_is_left_to_the_real_tail() {
+    let mut site = Site::new("type = exec\ncommand = tail -f IN/fifo");
+    mknodat(CWD, site.path("fifo"), FileType::Fifo, Mode::RWXU, 0).unwrap();
+    site.agent.start();
+    let mut writer = fs::File::options();
+    writer.write(true).custom_flags(libc::O_NONBLOCK);
+    wait_until("tail has the FIFO open", || {
+        let fifo = writer.open(site.path("fifo"));
+        fifo.is_ok_and(|mut it| it.write_all(b"a\n").is_ok())
+    });
+    site.wait_for(1);
 }

@@ -119,6 +119,13 @@ impl Follower {
             .collect()
     }
 
+    /// The bodies in any order, as one text.
+    pub fn sorted(&self) -> String {
+        let mut bodies = self.bodies();
+        bodies.sort();
+        bodies.join(" ")
+    }
+
     /// The value of the header `name` in each event.
     pub fn headers(&self, name: &str) -> Vec<&str> {
         let events = self.batches().flat_map(Batch::events);
@@ -175,6 +182,32 @@ impl Logs {
     /// Truncates the file first.
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn copy(&self, from: &str, to: &str) {
+        self.write(to, std::fs::read(self.path(from)).unwrap());
+    }
+
+    pub fn remove(&self, name: &str) {
+        std::fs::remove_file(self.path(name)).unwrap();
+    }
+
+    /// As log4j2 does it, which does not keep the file's time.
+    pub fn compress(&self, name: &str) {
+        let text = std::fs::read(self.path(name)).unwrap();
+        self.write(&format!("{name}.gz"), crate::site::gzip(&text));
+        self.remove(name);
+    }
+
+    /// Waits until a file that is written now gets a later time than any before it.
+    pub fn tick(&self) {
+        let (clock, now) = (self.path("clock"), std::time::SystemTime::now());
+        harness::wait_until("the time of files moves on", || {
+            std::fs::write(&clock, "").unwrap();
+            let modified = clock.metadata().unwrap().modified().unwrap();
+            std::fs::remove_file(&clock).unwrap();
+            modified > now
+        });
     }
 
     pub fn rename(&self, from: &str, to: &str) {

@@ -3,6 +3,7 @@
 mod directories;
 mod exec;
 mod follower;
+mod identity;
 mod kills;
 mod lines;
 mod model;
@@ -10,3 +11,5 @@ mod positions;
 mod rotation;
 mod site;
 mod spooldir;
+mod unmatched;
+mod volumes;

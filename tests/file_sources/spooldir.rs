@@ -118,6 +118,51 @@ fn a_reused_name_is_shipped_although_its_mark_exists() {
 }
 
 #[test]
+fn a_file_that_takes_the_name_of_a_half_read_one_is_read_whole() {
+    let mut site = Site::new(&source(""));
+    site.append("a", b"header\n\xff\n");
+    site.agent.drain();
+    fs::remove_file(site.path("a")).unwrap();
+    site.append("a", "header\nrow\n");
+    site.agent.drain();
+    assert_eq!(site.lines(), ["header", "header", "row"]);
+    assert!(site.agent.log().contains("the place of a half-read file"));
+}
+
+#[test]
+fn a_half_read_file_keeps_its_position_when_another_takes_its_name() {
+    let mut site = Site::new(&source(""));
+    site.append("a", b"one\n\xff\n");
+    site.agent.drain();
+    site.rename("a", "a.1");
+    fs::write(site.path("a.1"), "one\ntwo\n").unwrap();
+    site.append("a", "three\n");
+    site.agent.drain();
+    assert_eq!(site.lines(), ["one", "two", "three"]);
+}
+
+#[test]
+fn half_a_line_is_given_time_even_after_a_chmod_or_a_rename() {
+    let mut site = Site::new(&source(""));
+    site.agent.start();
+    let written = std::time::Instant::now();
+    site.append(".a", "one\ntw");
+    let file = File::open(site.path(".a")).unwrap();
+    file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    site.rename(".a", "a");
+    site.wait_for(2);
+    assert!(written.elapsed() > Duration::from_secs(1));
+}
+
+#[test]
+fn a_name_with_no_room_for_the_suffix_is_reported_as_that() {
+    let mut site = Site::new(&source(""));
+    site.append(&"n".repeat(250), "one\n");
+    site.agent.drain();
+    assert!(site.agent.log().contains("Give it a shorter name"));
+}
+
+#[test]
 fn charsets_and_lengths_are_as_configured() {
     let long = "x".repeat(5000);
     for (more, input, output) in [

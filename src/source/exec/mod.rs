@@ -91,6 +91,8 @@ fn build(settings: &Settings) -> Result<Box<dyn Source>, Invalid> {
     let (log_stderr, native) = (settings.get(&LOG_STDERR), settings.get(&NATIVE_TAIL));
     let (shell, command) = (settings.optional(&SHELL), settings.require(&COMMAND)?);
     let plain = PlainTail::parse(&command, shell.as_deref()).filter(|_| native);
+    // A FIFO or a device has no positions.
+    let plain = plain.filter(|it| !it.path.metadata().is_ok_and(|found| !found.is_file()));
     if let Some(PlainTail { path, start }) = plain
         && let Ok(pattern) = Pattern::literal(&path)
     {

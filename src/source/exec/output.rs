@@ -21,6 +21,9 @@ use crate::text::printable;
 /// How long in all a drain waits for a command that does not end.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(3);
 
+/// How often a command that is to be run again is checked for having exited.
+const EXIT_CHECK: Duration = Duration::from_millis(200);
+
 /// The most of one line on stderr that is logged at a time.
 const STDERR_LINE_BYTES: usize = 4096;
 
@@ -39,10 +42,13 @@ pub fn relay(mut job: Job, exec: &Exec, intake: &Intake) -> io::Result<Option<Ex
             let _ = done.send(relay_stdout(stdout, cancelled, &exec.format, intake));
             signal.wake();
         });
+        // A child in the background can hold the pipe, which must not put off a restart.
+        let restarts = exec.restart.is_some() && !intake.draining();
         let mut result = None;
         while result.is_none() && !signal.is_stopped() {
-            signal.wait(None);
-            result = finished.try_recv().ok();
+            signal.wait(restarts.then_some(EXIT_CHECK));
+            let exited = restarts && matches!(job.command.try_wait(), Ok(Some(_)));
+            result = finished.try_recv().ok().or(exited.then_some(Ok(true)));
         }
         let status = match result {
             Some(Ok(true)) => job.wait(),
@@ -79,18 +85,18 @@ fn relay_stdout(
         let started = Instant::now();
         let readable = wait_readable(&stdout, cancelled, patience)?;
         patience = patience.map(|left| left.saturating_sub(started.elapsed()));
-        let read = if readable {
-            stdout.read(&mut chunk)?
-        } else {
-            0
+        // When the wait is cut short, one more read takes all that the pipe holds.
+        let read = match readable || rustix::io::ioctl_fionread(&stdout)? > 0 {
+            true => stdout.read(&mut chunk)?,
+            false => 0,
         };
-        let end = if read == 0 {
-            End::Final
-        } else {
-            End::Open { settled: 0 }
-        };
-        if !lines.put(&chunk[..read], end, intake)? || read == 0 {
-            return Ok(readable && read == 0);
+        if !lines.put(&chunk[..read], End::Open { settled: 0 }, intake)? {
+            return Ok(false);
+        }
+        if !readable || read == 0 {
+            let timed_out = !readable && intake.draining();
+            lines.finish(timed_out, intake)?;
+            return Ok(readable);
         }
     }
 }
@@ -104,6 +110,24 @@ struct Lines {
 }
 
 impl Lines {
+    /// Puts a last line that has no end, unless it is we who cut the command short.
+    fn finish(&mut self, timed_out: bool, intake: &Intake) -> io::Result<()> {
+        let (source, stopped) = (intake.name(), intake.signal().is_stopped());
+        if timed_out && !stopped {
+            tracing::warn!(
+                "source {source:?}: the command is ended, as `--drain` has waited \
+                 {DRAIN_PATIENCE:?} for it. Run without `--drain` to get all of its output"
+            );
+        }
+        let half = self.pending.last().is_some_and(|&last| last != b'\r');
+        if half && (timed_out || stopped) {
+            let bytes = self.pending.len();
+            tracing::warn!("source {source:?}: {bytes} bytes of an unfinished line are dropped");
+            return Ok(());
+        }
+        self.put(&[], End::Final, intake).map(drop)
+    }
+
     /// Puts the lines that `bytes` complete. `false` if the agent stopped before there was room.
     fn put(&mut self, bytes: &[u8], end: End, intake: &Intake) -> io::Result<bool> {
         let recent = self.pending.len().saturating_sub(1);

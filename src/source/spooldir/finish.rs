@@ -34,7 +34,12 @@ impl Spool<'_> {
             match self.end(&file.name, &path, &mut dirs) {
                 Ok(()) => ended.push(file),
                 Err(error) => {
-                    let remedy = "Let the agent's user write to the directory";
+                    let remedy = match error.kind() {
+                        io::ErrorKind::InvalidFilename => {
+                            "Give it a shorter name, with room for `fileSuffix`"
+                        }
+                        _ => "Let the agent's user write to the directory",
+                    };
                     self.report(
                         &file.name,
                         format!("is shipped, but cannot be put away: {error}. {remedy}"),

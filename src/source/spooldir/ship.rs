@@ -10,6 +10,7 @@ use super::progress::{Progress, Stage};
 use super::spool::Spool;
 use crate::event::Batch;
 use crate::source::Stopped;
+use crate::source::fingerprint::BEYOND_BANNERS;
 use crate::source::input::{self, DeviceSyncs, Inode, Stamp, WallTime, is_absent};
 use crate::source::lines::Undecodable;
 
@@ -134,12 +135,17 @@ impl Spool<'_> {
         let needed = if grown { QUIET_AFTER_GROWTH } else { QUIET };
         // On a share whose clock is ahead of ours, it is our own two looks that count.
         let quiet = WallTime::now().since(stamp.changed) >= needed || since.elapsed() >= needed;
-        // A rename changes the ctime alone, and says that the writer is done.
-        let moved_in = stamp.changed > stamp.modified && !grown;
+        // A rename changes the ctime alone, and says that the writer is done. But so does a
+        // chmod, so half a line at the end is given time all the same.
+        let ends_whole = || {
+            let last = input::read_bytes(file, stamp.size.saturating_sub(1), 1);
+            !self.source.deserializer.reads_ahead() || last.is_ok_and(|it| *it == *b"\n")
+        };
+        let moved_in = || stamp.changed > stamp.modified && earlier.is_none() && ends_whole();
         let readiness = match input::has_writer(file) {
             Some(true) => Readiness::Open,
-            Some(false) if moved_in || self.intake.draining() => Readiness::Complete,
             _ if quiet => Readiness::Complete,
+            Some(false) if self.intake.draining() || moved_in() => Readiness::Complete,
             Some(false) => Readiness::Fresh,
             None => Readiness::Unknown,
         };
@@ -179,8 +185,11 @@ impl Spool<'_> {
         let Some(known) = self.ledger.get(&listed.name).cloned() else {
             return Ok(fresh);
         };
-        // A mended file may be a new inode. So may a finished one's successor, which is all new.
-        let same = (known.inode == inode || known.stage == Stage::Reading)
+        // Another inode is another file, whatever header they share, unless it is the mended form
+        // of one that was stuck under this name until now, or has more than a header in common.
+        let carries_on =
+            self.stuck.contains_key(&listed.name) || known.read.position() >= BEYOND_BANNERS;
+        let same = (known.inode == inode || (known.stage == Stage::Reading && carries_on))
             && known.read.fits(&mut &*file)?;
         let unchanged = known.is_current(seen);
         let stage = match known.stage {
@@ -192,7 +201,26 @@ impl Spool<'_> {
                 self.report_for_a_while(&listed.name, text);
                 return Ok(fresh);
             }
+            Stage::Marked if seen.size > known.seen.size => {
+                let text = format!(
+                    "has grown since it was finished, and is read on from byte {}. If it is a new \
+                     file, `flume-wal offsets --reset` has all of it read",
+                    known.read.position()
+                );
+                self.report_for_a_while(&listed.name, text);
+                Stage::Reading
+            }
+            _ if same && !unchanged && seen.size == known.seen.size => {
+                let text = "has a new time but the same bytes, which are not sent again".into();
+                self.report_for_a_while(&listed.name, text);
+                Stage::Reading
+            }
             _ if same => Stage::Reading,
+            Stage::Reading => {
+                let text = "has taken the place of a half-read file, and is read from its start";
+                self.report_for_a_while(&listed.name, text.into());
+                return Ok(fresh);
+            }
             _ => return Ok(fresh),
         };
         Ok(Progress {

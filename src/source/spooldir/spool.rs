@@ -9,7 +9,7 @@ use super::progress::{Ledger, Progress, Stage};
 use super::ship::Waiting;
 use super::{Ending, Spooldir};
 use crate::event::Batch;
-use crate::source::input::{DeviceSyncs, Inode, Stamp, WallTime, shown};
+use crate::source::input::{DeviceSyncs, Inode, Stamp, WallTime, is_absent, shown};
 use crate::source::watch::{Change, Watcher};
 use crate::source::{Intake, Put, Receipt, Saved, SourceError, Stopped};
 
@@ -151,9 +151,9 @@ impl<'a> Spool<'a> {
 
     /// Follows a half-read file that was renamed, and forgets the files that are gone.
     fn tidy_ledger(&mut self, files: &[Listed]) {
-        let missing = |it: &&Progress| {
-            let found = self.source.dir.join(&it.name).try_exists();
-            found.is_ok_and(|found| !found)
+        let missing = |it: &&Progress| match self.source.dir.join(&it.name).metadata() {
+            Ok(found) => Inode::of(&found) != it.inode,
+            Err(error) => is_absent(&error),
         };
         let missing: Vec<_> = self.ledger.all().filter(missing).cloned().collect();
         if missing.is_empty() {
@@ -166,12 +166,15 @@ impl<'a> Spool<'a> {
             .dir
             .read_dir()
             .is_ok_and(|mut it| it.next().is_some());
+        let mut moved = Vec::new();
         for progress in missing {
             let renamed = by_inode
                 .get(&progress.inode)
-                .filter(|_| progress.stage == Stage::Reading);
+                .filter(|_| progress.stage != Stage::Marked);
             let keep = match progress.stage {
                 _ if renamed.is_some() => false,
+                // What has taken its name is compared with it.
+                _ if self.source.dir.join(&progress.name).exists() => true,
                 Stage::Reading => WallTime::now().since(progress.seen.changed) < REMEMBERED,
                 Stage::Read => false,
                 Stage::Marked => !mounted,
@@ -184,13 +187,13 @@ impl<'a> Spool<'a> {
                 let _ = std::fs::remove_file(self.source.mark_of(&progress.name));
             }
             self.ledger.remove(&progress.name);
-            if let Some(file) = renamed {
-                self.ledger.set(Progress {
-                    name: file.name.as_path().into(),
-                    ..progress
-                });
-            }
+            moved.extend(renamed.map(|file| Progress {
+                name: file.name.as_path().into(),
+                ..progress
+            }));
         }
+        // Last, as one may have taken the name of another.
+        moved.into_iter().for_each(|it| self.ledger.set(it));
     }
 
     /// Waits until a scan is due.
@@ -201,6 +204,10 @@ impl<'a> Spool<'a> {
         let signal = self.intake.signal();
         while !signal.is_stopped() {
             let changes = self.watcher.take();
+            let deleted = |name: &Path| {
+                changes.paths.get(&self.source.dir.join(name)) == Some(&Change::Deleted)
+            };
+            self.stuck.retain(|name, _| !deleted(name));
             let matters = |path: &Path| {
                 let name = path.file_name().unwrap_or_default();
                 !self.source.ignores(name.as_encoded_bytes()) && path.exists()

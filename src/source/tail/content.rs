@@ -22,6 +22,8 @@ const UNREADABLE: [(&[u8], &str); 8] = [
     (b"PK\x03\x04", "zip"),
     (b"7z\xbc\xaf", "7z"),
 ];
+/// What POSIX and GNU tar write at byte 257.
+const TAR: [&[u8; 8]; 2] = [b"ustar\x0000", b"ustar  \0"];
 const CHUNK_BYTES: usize = 64 << 10;
 
 /// An open file. Offsets count the bytes of its text.
@@ -84,12 +86,17 @@ impl Content {
         self.gzip.is_some()
     }
 
-    /// The name of the file's format, if it is compressed in a way that we cannot read.
-    pub fn unreadable_format(&self) -> Option<&'static str> {
+    /// The name of the file's format, if it is packed in a way that we cannot read. Telling a tar
+    /// archive takes a read, which is worth it only while the file is `unread`.
+    pub fn unreadable_format(&mut self, unread: bool) -> io::Result<Option<&'static str>> {
+        let mut magic = [0; 8];
+        if unread && self.read_at(257, &mut magic)? > 0 && TAR.contains(&&magic) {
+            return Ok(Some("tar"));
+        }
         let bzip2 = self.head.starts_with(b"BZh") && self.head.get(4..10) == Some(b"1AY&SY");
         let mut formats = UNREADABLE.iter();
         let known = formats.find(|(magic, _)| self.head.starts_with(magic));
-        known.map(|(_, name)| *name).or(bzip2.then_some("bzip2"))
+        Ok(known.map(|(_, name)| *name).or(bzip2.then_some("bzip2")))
     }
 
     /// Whether a gzip file has been decoded to its proper end.

@@ -173,7 +173,7 @@ impl Engine {
         self.gzip_turns = 0;
         for path in std::mem::take(&mut self.next_round) {
             self.observe(&path);
-            self.survey.stir_if_head(&path);
+            self.stir_if_live(&path);
         }
         self.settle();
         let unsynced = |&id: &Id| {

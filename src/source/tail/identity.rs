@@ -8,8 +8,9 @@
 //!   and waits until it differs or inherits;
 //! - otherwise it is its *own* log.
 //!
-//! Equal bytes alone never make two files one, since logs share banners. The less that names and
-//! times support it, the more content it takes; in doubt a file is read, not skipped.
+//! Equal bytes alone never make two files one, since logs share banners. Where they are few, the
+//! heir must also be named after the vanished file and have had them by the time that it vanished.
+//! In doubt a file is read, not skipped.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -18,13 +19,12 @@ use std::time::Duration;
 
 use super::content::Content;
 use super::engine::Engine;
-use super::names::{Family, Lineage};
+use super::names::{Family, Lineage, unnumbered};
+use super::read::LINGER;
 use super::record::{Cause, Gone, Id, Record, Role};
-use crate::source::fingerprint::{FIRST_MARK, Fingerprint};
+use super::table::Entry;
+use crate::source::fingerprint::{BEYOND_BANNERS, FIRST_MARK, Fingerprint};
 use crate::source::input::{WallTime, is_absent};
-
-/// No banner is this long.
-const BEYOND_BANNERS: u64 = 64 << 10;
 
 /// How much of a gzip file is decoded to recognise it.
 const GZIP_SAMPLE: u64 = 4 << 20;
@@ -94,7 +94,7 @@ impl Engine {
             }
             Verdict::Copy(original) => self.hold_as_copy(id, original),
             Verdict::Heir(forebear) => self.inherit(id, forebear, file.content.is_gzip()),
-            Verdict::ShortCopy(original) => self.pass_over(&mut file, original)?,
+            Verdict::ShortCopy(original) => self.pass_over(id, file.content, original)?,
         }
         Ok(false)
     }
@@ -123,9 +123,13 @@ impl Engine {
             }
         }
         // A file that held only a banner is the start of every other, so the longest match wins.
+        let matched = |it: &Entry| match it.nameless {
+            true => it.stamp.size.max(it.record.position()),
+            false => it.record.position(),
+        };
         let longest = forebears
             .into_iter()
-            .max_by_key(|&(id, tie)| (self.table[id].record.position(), tie));
+            .max_by_key(|&(id, tie)| (matched(&self.table[id]), tie));
         let heir = longest.map(|(forebear, _)| Verdict::Heir(forebear));
         Ok(heir.or(weaker).unwrap_or(Verdict::Own))
     }
@@ -145,20 +149,30 @@ impl Engine {
         let path = &entry.record.path;
         // logrotate's `olddir` keeps the name and changes the directory.
         let above = path.parent().and_then(|dir| dir.parent());
-        let moved = file.lineage.stems.last().zip(above);
-        let moved = moved.and_then(|(head, dir)| Some(dir.join(head.file_name()?)));
+        let moved = (file.lineage.rotated_from.as_ref()).or(file.lineage.stems.last());
+        let moved = moved.zip(above);
+        let moved = moved.and_then(|(log, dir)| Some(dir.join(log.file_name()?)));
+        let numbered = file.content.is_gzip().then(|| unnumbered(path)).flatten();
+        let named_after = file.lineage.stems.iter().chain(&numbered);
         let ids: BTreeSet<Id> = (table.members(entry.family))
             .chain(moved.iter().flat_map(|it| table.members(Family::of(it))))
+            .chain(named_after.flat_map(|it| table.at(it).take(8)))
             .chain(table.gone().rev().take(64).map(|(_, id)| id))
             .chain(entry.record.copy_of.filter(|&id| table.contains(id)))
             .collect();
+        // logrotate's `renamecopy` copies from this name.
+        let set_aside =
+            (file.lineage.rotated_from.as_ref()).map(|it| it.with_added_extension("tmp"));
         let tie = |id: Id| {
             let other = &table[id].record.path;
-            let mut stems = file.lineage.stems.iter().chain(&moved);
+            let mut stems = file.lineage.stems.iter().chain(&moved).chain(&set_aside);
             match () {
                 _ if other == path => Tie::SamePath,
                 _ if entry.record.copy_of == Some(id) => Tie::Derived,
                 _ if stems.any(|stem| **stem == **other) => Tie::Derived,
+                _ if table[id].record.gone.is_some() && numbered.as_deref() == Some(other) => {
+                    Tie::Derived
+                }
                 _ if table[id].family == entry.family => Tie::Family,
                 _ => Tie::None,
             }
@@ -193,8 +207,14 @@ impl Engine {
             Err(error) if !is_absent(&error) => return Ok(Verdict::Own),
             _ => return Ok(self.after_a_look_at(other)),
         };
-        if file.start.fits(&mut original)? && is_start_of(file.content, &mut original)? {
+        if file.lineage.staged && tie == Tie::Derived && self.table[other].is_named() {
             return Ok(Verdict::Copy(other));
+        }
+        if file.start.fits(&mut original)? && is_start_of(file.content, &mut original)? {
+            return Ok(match self.only_looks_alike(file, other, tie)? {
+                true => Verdict::Own,
+                false => Verdict::Copy(other),
+            });
         }
         // This comes second, so that a truncation during the comparison is caught.
         let read = &self.table[other].record.read;
@@ -211,6 +231,23 @@ impl Engine {
         })
     }
 
+    /// Whether a short file that holds the start of `other` has those lines in its own right.
+    fn only_looks_alike(&self, file: &mut Unread, other: Id, tie: Tie) -> io::Result<bool> {
+        let (new, old) = (&self.table[file.id], &self.table[other]);
+        let len = file.content.len_up_to(BEYOND_BANNERS)?;
+        if len == BEYOND_BANNERS || tie != Tie::Derived || file.lineage.backup {
+            return Ok(false);
+        }
+        // No truncation has followed, as it would if this were a rotation.
+        let sibling = file.lineage.may_be_sibling() && self.now - new.quiet_since >= LINGER;
+        // The log has been written to since, and yet is no longer.
+        let copied = (new.stamp.modified).max(new.record.inode.born.unwrap_or_default());
+        let refilled = old.stamp.size == len
+            && old.stamp.modified > copied
+            && Lineage::of(&old.record.path).may_be_live();
+        Ok(sibling || refilled)
+    }
+
     fn could_be_copy(&self, file: &Unread, other: Id, tie: Tie) -> bool {
         let (new, old) = (&self.table[file.id].record, &self.table[other].record);
         if tie == Tie::SamePath {
@@ -219,9 +256,22 @@ impl Engine {
         if new.copy_of == Some(other) || (file.lineage.backup && tie >= Tie::Family) {
             return true;
         }
-        // An earlier generation may equal the start of a later one, but a copy is born later.
-        let births = new.inode.born.zip(old.inode.born);
-        let later = births.map(|(new, old)| new >= old);
+        if tie == Tie::None || (tie == Tie::Family && file.content.is_gzip() == is_gz(old)) {
+            return false;
+        }
+        // An earlier generation may equal the start of a later one, but a copy begins later. A gzip
+        // file's time is that of the log's last line, which is before any other copy was born.
+        let is_log = Lineage::of(&old.path).may_be_live();
+        let began = |it: &Entry| {
+            let born = it.record.inode.born?;
+            Some(if is_log {
+                born.min(it.stamp.modified)
+            } else {
+                born
+            })
+        };
+        let beginnings = began(&self.table[file.id]).zip(began(&self.table[other]));
+        let later = beginnings.map(|(new, old)| new >= old);
         let unpacked = || {
             Lineage::of(&old.path)
                 .stems
@@ -230,8 +280,8 @@ impl Engine {
         };
         match tie {
             Tie::Derived => later != Some(false),
-            Tie::Family if file.content.is_gzip() => later != Some(false) && !is_gz(old),
-            Tie::Family => later == Some(true) && is_gz(old) && unpacked(),
+            Tie::Family if file.content.is_gzip() => later != Some(false),
+            Tie::Family => later == Some(true) && unpacked(),
             _ => false,
         }
     }
@@ -253,24 +303,17 @@ impl Engine {
         let (new, old) = (&self.table[file.id], &self.table[other].record);
         let known_copy = new.record.copy_of == Some(other);
         let gzip = file.content.is_gzip();
-        let long = old.position() >= BEYOND_BANNERS;
         let truncated = gone.cause == Cause::Truncated;
-        let coexisted = new.record.inode.born.is_none_or(|born| born <= gone.at);
-        let credible = match tie {
-            // There is nothing to inherit but a rank.
-            _ if old.position() == 0 => known_copy,
-            Tie::SamePath => long || gone.cause != Cause::Deleted,
-            Tie::Derived => coexisted || gzip || long,
-            Tie::Family => gzip || truncated || (coexisted && (long || file.lineage.backup)),
-            Tie::None => coexisted && (gzip || truncated || long),
-        };
-        if !credible || !file.start.agrees_with(&old.read) {
+        if !self.could_be_heir(file, other, tie, gone) || !file.start.agrees_with(&old.read) {
             return Ok(Verdict::Own);
         }
         let wanted = old
             .position()
             .min(if gzip { GZIP_SAMPLE } else { u64::MAX });
         let len = file.content.len_up_to(wanted)?;
+        // This is known only until the file is decoded from its start again.
+        let unfinished =
+            gzip && !file.content.is_complete_gzip() && file.content.damage().is_none();
         let print = Fingerprint::at(file.content, len)?;
         let Some(print) = print.filter(|print| print.agrees_with(&old.read)) else {
             return Ok(Verdict::Own);
@@ -291,11 +334,8 @@ impl Engine {
             Duration::ZERO
         };
         let in_time = new.stamp.modified.minus(slack) <= old.seen.modified;
-        let unfinished =
-            gzip && !file.content.is_complete_gzip() && file.content.damage().is_none();
         let recognisable = len >= FIRST_MARK;
-        let quiet = self.now - self.table[other].quiet_since;
-        let rewriting = quiet < REWRITE_TIME && WallTime::now().since(gone.at) < REWRITE_TIME;
+        let rewriting = self.may_be_rewriting(other, gone);
         Ok(match tie {
             Tie::None => Verdict::Own,
             _ if unfinished => Verdict::Copy(other),
@@ -306,69 +346,52 @@ impl Engine {
         })
     }
 
-    fn hold_as_copy(&mut self, id: Id, original: Id) {
-        let stamp = self.table[id].stamp;
-        self.table.edit(id, |record| {
-            (record.copy_of, record.seen, record.caught_up) = (Some(original), stamp, true);
-        });
-        for copy in self.table.copies_of(id) {
-            self.table.edit(copy, |it| it.copy_of = Some(original));
+    /// Whether names and times allow that `file` carries on `other`, if their bytes agree.
+    fn could_be_heir(&self, file: &Unread, other: Id, tie: Tie, gone: Gone) -> bool {
+        let (new, old) = (&self.table[file.id], &self.table[other].record);
+        let known_copy = new.record.copy_of == Some(other);
+        let (gzip, born) = (file.content.is_gzip(), new.record.inode.born);
+        let truncated = gone.cause == Cause::Truncated;
+        let coexisted = born.is_none_or(|born| born <= gone.at);
+        // With nothing read, there is nothing to inherit but a rank.
+        if known_copy || old.position() == 0 {
+            return known_copy;
+        }
+        if old.position() >= BEYOND_BANNERS {
+            return coexisted || tie >= Tie::Derived || (tie == Tie::Family && (gzip || truncated));
+        }
+        // gzip and gunzip keep the time.
+        if (gzip || is_gz(old)) && new.stamp.modified == old.seen.modified {
+            return true;
+        }
+        let in_time = coexisted && new.stamp.modified <= gone.at;
+        let packed = gzip && !is_gz(old);
+        let other_date = || {
+            let dates = file.lineage.date.as_ref().zip(Lineage::of(&old.path).date);
+            dates.is_some_and(|(new, old)| *new != old)
+        };
+        match tie {
+            Tie::SamePath if truncated => {
+                new.stamp.size != old.position() && self.may_be_rewriting(other, gone)
+            }
+            Tie::SamePath => gone.cause != Cause::Deleted,
+            Tie::Derived => packed || in_time,
+            Tie::Family if other_date() => false,
+            Tie::Family if packed => true,
+            Tie::Family if in_time && file.lineage.backup => true,
+            // It is not read otherwise, so nothing is lost if it only looks like a fresh copy.
+            _ if new.record.role == Role::Stray => {
+                let fresh = born.is_none_or(|born| born >= old.seen.modified.minus(COPY_SLACK));
+                in_time && fresh && (packed || truncated)
+            }
+            Tie::Family => in_time && truncated && !file.lineage.may_be_live(),
+            Tie::None => false,
         }
     }
 
-    /// Gives a file that was held as a copy its place among the unread.
-    fn release_copy(&mut self, id: Id) {
-        if self.table[id].record.copy_of.is_some() {
-            self.table
-                .edit(id, |it| (it.copy_of, it.caught_up) = (None, false));
-            self.rank_by_age(self.table[id].family);
-        }
-    }
-
-    fn inherit(&mut self, id: Id, forebear: Id, gzip: bool) {
-        self.release_copy(id);
-        let old = self.table[forebear].record.clone();
-        // A short match may be a banner's. Then the file's own time says more about its age,
-        // unless that is only when it was compressed.
-        let new = &self.table[id];
-        let has_own_time = !gzip
-            || new
-                .record
-                .inode
-                .born
-                .is_some_and(|born| new.stamp.modified < born);
-        let takes_rank = !has_own_time || old.position() >= BEYOND_BANNERS;
-        self.table.edit(id, |record| {
-            record.rank = if takes_rank { old.rank } else { record.rank };
-            record.rotated = old.rotated || record.path != old.path;
-            (record.read, record.in_long_line) = (old.read, old.in_long_line);
-            record.since = old.since;
-            (record.role, record.caught_up) = (Role::Log, false);
-        });
-        for copy in self.table.copies_of(forebear) {
-            self.table.edit(copy, |record| record.copy_of = Some(id));
-        }
-        self.report_well(&old.path);
-        self.forget(forebear);
-        self.wake(id);
-    }
-
-    /// Marks all of `file` as read. Its original stays on record, for a longer copy.
-    fn pass_over(&mut self, file: &mut Unread, original: Id) -> io::Result<()> {
-        let len = file.content.len_up_to(u64::MAX)?;
-        let read = Fingerprint::at(file.content, len)?.unwrap_or_default();
-        let (rank, seen) = (self.table[original].record.rank, self.table[file.id].stamp);
-        self.table.edit(file.id, |record| {
-            (record.read, record.rank, record.seen) = (read, rank, seen);
-            (record.role, record.copy_of) = (Role::Log, None);
-            (record.rotated, record.caught_up) = (true, true);
-        });
-        // What is written after this copy is a later generation.
-        self.table.edit(original, |record| {
-            let latest = seen.modified.minus(COPY_SLACK);
-            record.seen.modified = record.seen.modified.min(latest);
-        });
-        Ok(())
+    fn may_be_rewriting(&self, id: Id, gone: Gone) -> bool {
+        let quiet = self.now - self.table[id].quiet_since;
+        quiet < REWRITE_TIME && WallTime::now().since(gone.at) < REWRITE_TIME
     }
 }
 

@@ -19,7 +19,7 @@ use crate::source::input::{self, WallTime, shown};
 use crate::source::lines::{Block, Cut, End, Format};
 
 /// How long a file that has been rotated away must be quiet to count as finished.
-const LINGER: Duration = Duration::from_secs(5);
+pub const LINGER: Duration = Duration::from_secs(5);
 
 /// How long NULs are suspected of being text that has yet to arrive, as happens on NFS.
 const ZEROS_TIME: Duration = Duration::from_secs(5);
@@ -153,7 +153,10 @@ impl Engine {
             cut_at(text_len, End::Open { settled });
             return Ok(Next::Text(block));
         }
-        if !certain && !self.believes_zeros(id, offset + first as u64) {
+        // Those that a power cut leaves will never be text.
+        let left_over = offset + (first as u64) < self.table[id].size_at_start
+            && input::is_local(content.file());
+        if !certain && !left_over && !self.believes_zeros(id, offset + first as u64) {
             cut_at(first, End::Open { settled: 0 });
             return Ok(Next::Text(block));
         }
@@ -337,10 +340,13 @@ impl Engine {
         if record.rotated || (record.origin != record.path && led_elsewhere()) {
             return true;
         }
-        let Some(head) = Lineage::of(&record.path).stems.pop() else {
+        let lineage = Lineage::of(&record.path);
+        let Some(log) = lineage.rotated_from.as_ref().or(lineage.stems.last()) else {
             return false;
         };
-        let succeeded = self.table.members(entry.family).next() != Some(id);
-        self.table.named_at(&head).is_some() || (succeeded && quiet >= self.options.idle_timeout)
+        let beside_its_log = self.table.named_at(log).is_some();
+        let succeeded = beside_its_log || self.table.members(entry.family).next() != Some(id);
+        (beside_its_log && !lineage.may_be_sibling())
+            || (succeeded && quiet >= self.options.idle_timeout)
     }
 }

@@ -34,7 +34,12 @@ impl Engine {
         if self.scan == 1 {
             // A crash may have come between a file's loss and the search for its copy.
             let gone: Vec<Id> = self.table.gone().map(|(_, id)| id).collect();
-            gone.into_iter().for_each(|id| self.stir_family_of(id));
+            for id in gone {
+                self.stir_family_of(id);
+                if !self.table[id].record.caught_up {
+                    self.await_heir(id);
+                }
+            }
         }
         self.settle();
         self.place_new_groups();
@@ -85,14 +90,16 @@ impl Engine {
             return;
         }
         self.observe(path);
-        if let Some(head) = Lineage::of(path).stems.last().filter(|_| !known) {
+        let lineage = Lineage::of(path);
+        let log = lineage.rotated_from.as_ref().or(lineage.stems.last());
+        if let Some(log) = log.filter(|_| !known) {
             // If this is a copy, its original must be known as it is now.
-            self.observe(head);
+            self.observe(log);
         }
         let in_use = self.options.group_of(path).is_some() || self.links.contains_key(path);
         if in_use && !known && self.table.members(Family::of(path)).next().is_some() {
             // A whole generation may have come and gone under this name.
-            self.survey.stir_if_head(path);
+            self.stir_if_live(path);
         }
         let mut groups = self.options.groups.iter();
         if groups.any(|group| group.pattern.leads_through(path)) && path.is_dir() {

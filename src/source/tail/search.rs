@@ -3,12 +3,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::engine::Engine;
-use super::identity::COPY_SLACK;
-use super::names::{Family, Lineage};
+use super::names::{Family, Lineage, unnumbered};
 use super::record::{Id, Record, Role};
 use super::survey::{Newcomer, Sighting};
 use super::table::Entry;
@@ -16,6 +16,9 @@ use crate::source::input::{Inode, Stamp, WallTime};
 
 /// The most files that one search examines only because they might be rotated ones.
 const MAX_EXAMINED: usize = 4096;
+
+/// The most names that are listed in the directories beside a log's, to find where it went.
+const MAX_LISTED: usize = 65_536;
 
 impl Engine {
     /// Lists the stirred directories, and gives the files that are unknown and match no pattern.
@@ -48,7 +51,10 @@ impl Engine {
         let (files, dirs) = list(dir);
         let (mut kin, mut others) = (Vec::new(), Vec::new());
         for path in files {
-            match families.get(&Family::of(&path)) {
+            let numbered = || families.get(&Family::of(&unnumbered(&path)?));
+            let is_unknown = || self.table.named_at(&path).is_none();
+            let head = families.get(&Family::of(&path));
+            match head.or_else(|| is_unknown().then(numbered)?) {
                 Some(head) => kin.extend((*head != path).then_some(path)),
                 None => others.push(path),
             }
@@ -70,38 +76,37 @@ impl Engine {
         !self.table[id].is_named() || (self.survey.displaced.contains(&id) && !self.is_in_place(id))
     }
 
-    /// Takes on a file that no pattern matches, if it is a missed generation or may be a copy.
-    pub(super) fn consider_stranger(&mut self, file: Sighting) {
-        let family = Family::of(&file.path);
-        let lineage = Lineage::of(&file.path);
-        let modified = file.stamp.modified;
-        let missed = self.table.members(family).find(|&id| {
-            let record = &self.table[id].record;
-            let never_read = record.gone.is_some() && record.position() == 0;
-            lineage.rotated
-                && !lineage.backup
-                && record.role != Role::Stray
-                && (modified > record.since || (never_read && modified == record.seen.modified))
-        });
-        let lately_gone = self.table.gone().rev().take(64).map(|(_, id)| id);
-        let original = self.table.members(family).chain(lately_gone).find(|&id| {
-            let Entry { record, .. } = &self.table[id];
-            let dir = record.path.parent().unwrap_or(&record.path);
-            let late_enough = modified >= record.seen.modified.minus(COPY_SLACK);
-            let sought = !self.table[id].is_named() && record.position() > 0;
-            sought && file.path.starts_with(dir) && late_enough
-        });
-        let Some(relative) = missed.or(original).map(|id| &self.table[id]) else {
-            return;
-        };
-        let newcomer = Newcomer {
-            file,
-            origin: relative.record.origin.clone(),
-            group: relative.group,
-            stray: missed.is_none(),
-        };
-        let known = self.survey.newcomers.entry(newcomer.key());
-        known.or_insert(newcomer);
+    /// Looks for the inodes that left their directory while the agent was down in the directories
+    /// beside it, which costs listings but no `stat`. Says whether it found one.
+    pub(super) fn search_neighbouring_directories(&mut self) -> bool {
+        let (mut lost, mut parents) = (HashMap::new(), BTreeSet::new());
+        for &id in self
+            .survey
+            .displaced
+            .iter()
+            .filter(|&&id| self.table.contains(id))
+        {
+            let Entry { record, device, .. } = &self.table[id];
+            if device.is_none() && !record.rotated && !self.is_in_place(id) {
+                lost.insert(record.inode.number, id);
+                parents.extend(record.path.ancestors().nth(2).map(Path::to_owned));
+            }
+        }
+        let dirs = parents.iter().flat_map(|parent| list(parent).1);
+        let entries =
+            dirs.flat_map(|dir| dir.read_dir().into_iter().flatten().map_while(Result::ok));
+        let mut found = false;
+        for entry in entries.take(MAX_LISTED) {
+            let Some(&id) = lost.get(&entry.ino()) else {
+                continue;
+            };
+            self.observe(&entry.path());
+            if self.is_in_place(id) {
+                self.stir_family_of(id);
+                found = true;
+            }
+        }
+        found
     }
 
     /// Gives each new file a record, and gives the families that they joined.
@@ -172,7 +177,12 @@ impl Engine {
         };
         let mut entry = Entry::new(record, newcomer.group, self.now);
         let members = self.table.members(entry.family).map(|id| &self.table[id]);
-        let followed = members.filter(|member| member.record.role != Role::Stray);
+        // `10.0.0.1.log` says nothing of since when `10.0.0.2.log` is followed.
+        let origin = entry.record.origin.as_os_str().as_encoded_bytes();
+        let numbered = Lineage::of(&entry.record.origin).may_be_sibling();
+        let same_log =
+            |it: &Record| !numbered || it.origin.as_os_str().as_encoded_bytes().starts_with(origin);
+        let followed = members.filter(|it| it.record.role != Role::Stray && same_log(&it.record));
         let since: Option<WallTime> = followed.map(|member| member.record.since).min();
         entry.record.since = since.unwrap_or(entry.record.since);
         let is_new_inode = self
@@ -181,6 +191,7 @@ impl Engine {
             .all(|id| self.table[id].record.inode != file.inode);
         let came_while_down = self.scan == 1 && self.new_groups.is_empty();
         entry.created = (is_new_inode && !came_while_down).then_some(self.now);
+        entry.size_at_start = if self.scan == 1 { file.stamp.size } else { 0 };
         (entry.device, entry.scan) = (Some(file.device), self.scan);
         self.table.insert(id, entry);
         self.wake(id);

@@ -14,6 +14,8 @@ use std::time::Duration;
 use super::engine::Engine;
 use super::names::{Family, Lineage, head_of};
 use super::record::{Cause, Gone, Id};
+use super::table::Entry;
+use crate::source::fingerprint::BEYOND_BANNERS;
 use crate::source::input::{Inode, Stamp, WallTime, is_absent};
 
 /// What has been observed and not yet acted on.
@@ -56,12 +58,6 @@ impl Survey {
             .entry(dir)
             .or_default()
             .insert(Family::of(path), head_of(path));
-    }
-
-    pub fn stir_if_head(&mut self, path: &Path) {
-        if Lineage::of(path).is_head() {
-            self.stir(path);
-        }
     }
 }
 
@@ -158,21 +154,33 @@ impl Engine {
         for id in self.survey.displaced.clone() {
             self.follow(id);
         }
-        let newcomers = self.survey.newcomers.values().map(|it| &it.file.path);
-        let has_family = |path: &&Arc<Path>| self.table.members(Family::of(path)).next().is_some();
-        for path in newcomers.filter(has_family).cloned().collect::<Vec<_>>() {
-            self.survey.stir_if_head(&path);
+        let newcomers = self.survey.newcomers.values();
+        let paths = newcomers.map(|it| (it.file.path.clone(), it.origin != it.file.path));
+        for (path, linked) in paths.collect::<Vec<_>>() {
+            let has_family = self.table.members(Family::of(&path)).next().is_some();
+            match has_family {
+                true if linked => self.survey.stir(&path),
+                true => self.stir_if_live(&path),
+                false => {}
+            }
         }
-        let strangers = self.search_stirred_directories();
+        let mut strangers = self.search_stirred_directories();
+        if self.search_neighbouring_directories() {
+            strangers.extend(self.search_stirred_directories());
+        }
+        // gzip gives its file the right time only just before it removes the plain one.
+        let mut reordered = BTreeSet::new();
         for id in std::mem::take(&mut self.survey.displaced) {
             if self.table.contains(id) && self.table[id].is_named() && !self.is_in_place(id) {
                 self.lose_name(id);
+                reordered.insert(self.table[id].family);
             }
         }
         for file in strangers {
             self.consider_stranger(file);
         }
-        for family in self.admit_newcomers() {
+        reordered.extend(self.admit_newcomers());
+        for family in reordered {
             self.rank_by_age(family);
         }
         // An heir may take its forebear's rank, which must happen before a younger file is read.
@@ -182,16 +190,47 @@ impl Engine {
     }
 
     pub(super) fn stir_family_of(&mut self, id: Id) {
-        self.survey.stir(&self.table[id].record.path);
+        let Entry { record, family, .. } = &self.table[id];
+        let by_origin = *family != Family::of(&record.path);
+        self.survey.stir(if by_origin {
+            &record.origin
+        } else {
+            &record.path
+        });
+    }
+
+    /// Has the family of `path` searched, if a program writes to that name.
+    pub(super) fn stir_if_live(&mut self, path: &Path) {
+        let lineage = Lineage::of(path);
+        if lineage.is_head() || (lineage.may_be_live() && self.table.at(path).next().is_some()) {
+            self.survey.stir(path);
+        }
+    }
+
+    /// Gives copies of the vanished `id` a moment to turn up, before it is mourned.
+    pub(super) fn await_heir(&mut self, id: Id) {
+        match self.draining {
+            true => self.undecided(id, Duration::from_millis(200)),
+            false => self.rest(id, Duration::from_secs(1)),
+        }
     }
 
     /// Takes note that the content of `id` is no more, and has its copies looked for.
     pub(super) fn bury(&mut self, id: Id, cause: Cause) {
         let at = WallTime::now();
-        self.table.edit(id, |it| it.gone = Some(Gone { at, cause }));
+        let entry = &self.table[id];
+        // A log in use may have had lines that we never saw, unless we watched it to its end.
+        let end_unseen = !(entry.nameless || entry.unlinked || entry.record.rotated)
+            && entry.record.seen.size <= entry.record.position()
+            && Lineage::of(&entry.record.path).may_be_live();
+        self.table.edit(id, |record| {
+            record.gone = Some(Gone { at, cause });
+            record.caught_up =
+                !end_unseen && (record.caught_up || record.seen.size <= record.position());
+        });
         self.table[id].nameless = false;
         self.open.take(id);
-        self.rest(id, Duration::from_secs(1));
+        self.await_heir(id);
         let path = &self.table[id].record.path;
         let named_after = |&member: &Id| {
             let record = &self.table[member].record;
@@ -246,7 +285,7 @@ impl Engine {
         let entry = &self.table[id];
         let elsewhere = entry.record.path.as_os_str() != file.path.as_os_str();
         let moved = elsewhere && !self.is_in_place(id);
-        let returned = !entry.is_named();
+        let (returned, was_down) = (!entry.is_named(), entry.device.is_none());
         if moved || returned {
             self.relocate(id, file, by);
         }
@@ -255,10 +294,16 @@ impl Engine {
             self.open.take(id);
         }
         (entry.scan, entry.unlinked) = (self.scan, false);
+        if was_down {
+            entry.size_at_start = file.stamp.size;
+        }
         if entry.observe(file.stamp, self.now) || moved || returned {
             // An empty file gives no sign of having been filled, copied and truncated meanwhile.
-            if entry.record.position() == 0 && !entry.is_just_made(self.now) {
-                self.survey.stir_if_head(&file.path);
+            // Nor does one that held only a banner, which it gets again.
+            let position = entry.record.position();
+            let blind = position == 0 || (was_down && position < BEYOND_BANNERS);
+            if blind && !entry.is_just_made(self.now) {
+                self.stir_if_live(&file.path);
             }
             self.wake(id);
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::{Index, IndexMut};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::names::Family;
@@ -42,6 +43,8 @@ pub struct Entry {
     pub held: Option<Wait>,
     /// For NULs that may yet turn out to be text.
     pub zeros: Option<Wait>,
+    /// How many of its bytes were there before this run.
+    pub size_at_start: u64,
 }
 
 /// The bytes before `size` have been there since `since`.
@@ -54,7 +57,7 @@ pub struct Wait {
 impl Entry {
     pub fn new(record: Record, group: usize, now: Instant) -> Entry {
         Entry {
-            family: Family::of(&record.path),
+            family: Family::of_rotated(&record.path, &record.origin),
             group,
             device: None,
             stamp: record.seen,
@@ -69,6 +72,7 @@ impl Entry {
             pace: Pace::default(),
             held: None,
             zeros: None,
+            size_at_start: 0,
             record,
         }
     }
@@ -134,10 +138,11 @@ impl Table {
     pub fn edit(&mut self, id: Id, change: impl FnOnce(&mut Record)) {
         self.index_entry(id, false);
         let entry = &mut self[id];
-        let path = entry.record.path.clone();
-        change(&mut entry.record);
-        if path.as_os_str() != entry.record.path.as_os_str() {
-            entry.family = Family::of(&entry.record.path);
+        let record = &mut entry.record;
+        let (path, origin) = (record.path.clone(), record.origin.clone());
+        change(record);
+        if !Arc::ptr_eq(&path, &record.path) || !Arc::ptr_eq(&origin, &record.origin) {
+            entry.family = Family::of_rotated(&record.path, &record.origin);
         }
         self.index_entry(id, true);
         self.changed.insert(id);

@@ -10,7 +10,7 @@ use super::engine::Engine;
 use super::record::{Cause, Id, Record, Role};
 use super::survey::Sighting;
 use super::table::Entry;
-use crate::source::fingerprint::{ReadAt, WINDOW};
+use crate::source::fingerprint::{BEYOND_BANNERS, ReadAt, WINDOW};
 use crate::source::input::{self, Inode, Stamp, WallTime, is_absent, shown};
 
 /// The gzip files that are decoded at a time, each of which takes a few megabytes.
@@ -163,7 +163,14 @@ impl Engine {
         if position > 0 && !content.is_gzip() && !entry.record.read.still_fits(content)? {
             return self.content_changed(id, content);
         }
-        if let Some(format) = content.unreadable_format() {
+        if self.is_short_and_only_touched(id, content) {
+            tracing::warn!(
+                "{} has a new time but the same {position} bytes, which are not sent again. If \
+                 they were written anew, `flume-wal offsets --reset` has them read",
+                shown(&path)
+            );
+        }
+        if let Some(format) = content.unreadable_format(position == 0)? {
             let remedy = "Compress with gzip, or leave the file out of the pattern";
             if entry.record.role == Role::Stray {
                 self.forget(id);
@@ -202,6 +209,15 @@ impl Engine {
         self.read_block(id, content)
     }
 
+    /// A `touch` cannot be told from a truncation that was made good before we looked.
+    fn is_short_and_only_touched(&self, id: Id, content: &Content) -> bool {
+        let Entry { record, stamp, .. } = &self.table[id];
+        (1..BEYOND_BANNERS).contains(&stamp.size)
+            && (record.position(), record.seen.size) == (stamp.size, stamp.size)
+            && stamp.modified > record.seen.modified
+            && input::is_local(content.file())
+    }
+
     /// Leaves `id` alone until it changes.
     fn pass_by(&mut self, id: Id) -> io::Result<()> {
         let stamp = self.table[id].stamp;
@@ -233,23 +249,6 @@ impl Engine {
         Ok(())
     }
 
-    /// Says what was lost with a file, once it is clear that no copy takes over.
-    pub(super) fn mourn(&mut self, id: Id) {
-        let record = &self.table[id].record;
-        let (path, position) = (record.path.clone(), record.position());
-        let unread = record.seen.size.saturating_sub(position);
-        let awaited = !self.table.copies_of(id).is_empty();
-        let was_read = matches!(record.role, Role::Log | Role::Chosen) && record.copy_of.is_none();
-        if unread > 0 && was_read && !record.caught_up && !awaited {
-            let text = format!(
-                "was deleted or truncated with {unread} bytes unread, from byte {position} on, \
-                 and no copy was found. Keep rotated files for longer"
-            );
-            self.report(&path, text);
-            self.table.edit(id, |record| record.caught_up = true);
-        }
-    }
-
     /// The nearest files that hold earlier lines of the same log.
     fn elders(&self, id: Id) -> Vec<Id> {
         let entry = &self.table[id];
@@ -271,7 +270,9 @@ impl Engine {
                 }),
             };
             if stamp.is_some_and(|stamp| stamp != entry.stamp) {
-                entry.stamp = stamp.filter(|it| it.size > 0).unwrap_or(entry.stamp);
+                entry.stamp = stamp
+                    .filter(|it| *it != Stamp::default())
+                    .unwrap_or(entry.stamp);
                 entry.quiet_since = self.now;
                 self.wake(elder);
             }
