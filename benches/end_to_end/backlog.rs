@@ -7,8 +7,9 @@ use std::{fs, io};
 use harness::{Agent, Readback, RolledFiles, holds_within};
 
 use crate::access_log::{self, LINE_BYTES};
-use crate::shipper::{BINARY, Site};
+use crate::shipper::{BINARY, Shipper, Site};
 use crate::table::{Table, megabytes};
+use crate::throughput::time_to_exit;
 
 pub fn run(dir: &Path, gigabytes: f64) -> io::Result<Table> {
     let lines = ((gigabytes * 1e9) as u64 / LINE_BYTES).max(1);
@@ -16,6 +17,13 @@ pub fn run(dir: &Path, gigabytes: f64) -> io::Result<Table> {
     eprintln!("backlog: writing {lines} lines");
     access_log::append(&site.input, 0..lines)?.sync_all()?;
     let bytes = fs::metadata(&site.input)?.len();
+
+    eprintln!("backlog: the main job on the same file");
+    let direct = Site::new(dir)?;
+    fs::hard_link(&site.input, &direct.input)?;
+    let (main_job, _) = time_to_exit(Shipper::ours().command(&direct)?.arg("--drain"), &direct)?;
+    assert_eq!(direct.output_bytes(), bytes);
+    drop(direct);
 
     let limit = format!("maxBytes = {}", 2 * bytes + (1 << 30));
     let mut agent = Agent::new(BINARY, &site.state, &site.flume_config("", &limit, ""));
@@ -55,6 +63,10 @@ pub fn run(dir: &Path, gigabytes: f64) -> io::Result<Table> {
         ),
         ("Start to end of drain, s", format!("{wall:.2}")),
         ("Events/s", format!("{:.0}", lines as f64 / wall)),
+        (
+            "Share of the main job's speed on the same file",
+            format!("{:.2}", main_job.as_secs_f64() / wall),
+        ),
         (
             "CPU-s per million",
             format!("{:.2}", exit.cpu.as_secs_f64() * 1e6 / lines as f64),

@@ -74,9 +74,9 @@ pub fn quiet(dir: &Path) -> io::Result<Table> {
         QUIET_FILES..QUIET_FILES + 1,
     )?;
     let (process, restart) = ship(QUIET_FILES + 1)?;
-    let before = process.cpu();
+    let before = process.coarse_cpu();
     std::thread::sleep(IDLE);
-    let share = (process.cpu() - before).as_secs_f64() / IDLE.as_secs_f64();
+    let share = (process.coarse_cpu() - before).as_secs_f64() / IDLE.as_secs_f64();
 
     let title = format!("{QUIET_FILES} quiet files, with 1,024 descriptors");
     let mut table = Table::new(

@@ -10,7 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::disk::{Disk, Open};
 use crate::format::{Frame, Kind, Scanner};
-use crate::{Damage, Error, Harm, Place, SegmentId, Sequence, State};
+use crate::{Damage, Error, FRAME_BYTES, Harm, Place, SegmentId, Sequence, State};
 
 /// How far ahead of a reader the device is asked to work.
 const PREFETCH_BYTES: u64 = 4 << 20;
@@ -75,6 +75,25 @@ impl LogView {
     /// The log's directory.
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    /// Asks for the start of the segment after `segment`.
+    fn prefetch_after(&self, segment: SegmentId) {
+        let next = self
+            .state()
+            .segments
+            .range(segment..)
+            .nth(1)
+            .map(|(&id, _)| id);
+        let open = |id: SegmentId| {
+            self.disk
+                .open(&self.dir.join(id.file_name()), Open::Read)
+                .ok()
+        };
+        if let Some(file) = next.and_then(open) {
+            let offsets = (0..PREFETCH_BYTES).step_by(FRAME_BYTES);
+            offsets.for_each(|offset| file.prefetch(offset, FRAME_BYTES as u64));
+        }
     }
 
     /// A new reader.
@@ -161,6 +180,9 @@ impl Reader {
             );
         };
         open.scanner.prefetch(&frame, PREFETCH_BYTES);
+        if (frame.at..frame.next_at()).contains(&end.saturating_sub(PREFETCH_BYTES)) {
+            self.view.prefetch_after(segment);
+        }
         match open.scanner.payload(&frame)? {
             Some(payload) => Ok(Found::Frame {
                 place: place(frame.at),

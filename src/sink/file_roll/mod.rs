@@ -67,6 +67,11 @@ pub const FILE_ROLL: Component<Box<dyn Sink>> = Component {
     build,
 };
 
+/// How much of a file's end is left in the page cache for its readers. Keeping all of a long one
+/// would push out other programs' pages, and the backlog that we are about to read.
+const CACHED_BYTES: u64 = 512 << 20;
+const EVICTION_BYTES: u64 = 8 << 20;
+
 /// Free space under which a claim may well not fit.
 const LOW_SPACE_BYTES: u64 = 64 << 20;
 
@@ -174,6 +179,10 @@ impl Sink for FileRoll {
         };
         extent.fill(&*output.file, &parts)?;
         output.written += extent.content.len;
+        let cold =
+            |length: u64| length.saturating_sub(CACHED_BYTES) / EVICTION_BYTES * EVICTION_BYTES;
+        let from = cold(extent.offset);
+        output.file.evict(from, cold(output.written) - from);
         Ok(Outcome::Done)
     }
 

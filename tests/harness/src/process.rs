@@ -109,6 +109,14 @@ impl Process {
         Duration::from_nanos(nanos.sum())
     }
 
+    /// The CPU time of all threads so far, in the kernel's ticks of 10 ms.
+    pub fn coarse_cpu(&self) -> Duration {
+        let stat = fs::read_to_string(self.proc("stat")).expect("the process has ended");
+        let after_name = stat.rsplit(") ").next().unwrap_or_default();
+        let user_and_system = after_name.split(' ').skip(11).take(2).map(first_number);
+        Duration::from_millis(10 * user_and_system.sum::<u64>())
+    }
+
     pub fn rss_bytes(&self) -> u64 {
         self.status_bytes("VmRSS:")
     }

@@ -267,6 +267,12 @@ impl File for OsFile {
         let _ = rustix::fs::fadvise(&self.file, offset, NonZeroU64::new(len), Advice::WillNeed);
     }
 
+    fn evict(&self, offset: u64, len: u64) {
+        if let Some(len) = NonZeroU64::new(len) {
+            let _ = rustix::fs::fadvise(&self.file, offset, Some(len), Advice::DontNeed);
+        }
+    }
+
     fn write(&self, mut offset: u64, parts: &[Bytes]) -> io::Result<()> {
         let (mut slices, mut bytes) = (Vec::new(), 0);
         for part in parts.iter().filter(|part| !part.is_empty()) {
