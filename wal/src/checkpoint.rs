@@ -1,7 +1,7 @@
 //! A copy of a log's state in sled, from which a start replays less, and which outlasts damage to
 //! the end of the log.
 //!
-//! Nothing rests on it. sled does not really sync, and can open a damaged database as an older or
+//! It is never needed. sled does not really sync, and can open a damaged database as an older or
 //! an empty one, or panic. So the state is one checksummed value, and any failure is only a miss.
 
 use std::path::Path;
