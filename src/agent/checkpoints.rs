@@ -47,8 +47,6 @@ impl Checkpoint {
                 }
                 Err(_) => {}
             }
-            // A large state has just been copied several times.
-            wal::pool::trim();
         }
         self.due_ms = OsDisk.ticks_ms().saturating_add(self.interval_ms);
     }

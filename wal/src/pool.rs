@@ -55,15 +55,10 @@ impl Buffer {
     }
 }
 
-/// Returns the unused buffers to the system, and what the allocator has kept of freed memory.
+/// Returns the unused buffers to the system.
 pub fn trim() {
     let unused = std::mem::take(&mut *FREE.lock());
     drop(unused);
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it takes no pointer, and may be called from any thread at any time.
-    unsafe {
-        libc::malloc_trim(0);
-    }
 }
 
 fn worth_pooling(len: usize) -> bool {
