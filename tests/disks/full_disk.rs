@@ -128,10 +128,13 @@ fn a_sink_disk_that_fills_mid_line_leaves_no_half_line_and_no_repeat() {
             .wait_until("the disk is full", |agent| complaints(agent) > before);
         flow.agent.kill();
     }
-    let written = flow.output().progress();
-    assert!(written > 0 && written < event::lines(0..EVENTS).len() as u64);
 
+    // Each kill may have come before the first write.
+    disk.free(2 << 20);
     flow.agent.start();
+    flow.agent
+        .wait_until("some is written", |_| flow.outputs[0].progress() > 0);
+    assert!(flow.output().progress() < event::lines(0..EVENTS).len() as u64);
     // A roll falls due while the disk is still full.
     thread::sleep(Duration::from_millis(1500));
     disk.free_all();

@@ -14,8 +14,7 @@ use harness::{
 use crate::BINARY;
 use crate::loop_disk::LoopDisk;
 
-/// A cut can leave NULs at the end of the input. The source then waits for some seconds in case
-/// they turn into text, so the writer leaves them there only now and then.
+/// A cut can leave NULs at the end of the input. The writer leaves them there now and then.
 const KEEP_NULS_ONE_IN: u64 = 10;
 
 #[test]
