@@ -3,6 +3,7 @@
 //! `SIM_POINTS` sets the number of crash points, `SIM_SEED` the first seed.
 
 mod full_disk;
+mod headers;
 mod layout;
 mod life;
 mod model;

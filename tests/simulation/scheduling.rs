@@ -10,7 +10,7 @@ use wal::disk::sim::{Image, SimDisk};
 
 use crate::simulated;
 
-fn wire(config: Config) -> (SimDisk, Wiring) {
+pub fn wire(config: Config) -> (SimDisk, Wiring) {
     let disk = SimDisk::new(Image::default(), 0);
     let wiring = simulated::wire(&disk, &config.to_string(), &Registry::default());
     (disk, wiring)
