@@ -7,7 +7,7 @@ use std::{fs, io};
 use harness::{Agent, Readback, RolledFiles, holds_within};
 
 use crate::access_log::{self, LINE_BYTES};
-use crate::shipper::{BINARY, Shipper, Site};
+use crate::shipper::{Shipper, Site, binary};
 use crate::table::{Table, megabytes};
 use crate::throughput::time_to_exit;
 
@@ -26,7 +26,7 @@ pub fn run(dir: &Path, gigabytes: f64) -> io::Result<Table> {
     drop(direct);
 
     let limit = format!("maxBytes = {}", 2 * bytes + (1 << 30));
-    let mut agent = Agent::new(BINARY, &site.state, &site.flume_config("", &limit, ""));
+    let mut agent = Agent::new(binary(), &site.state, &site.flume_config("", &limit, ""));
     let output = RolledFiles::new(&site.output);
     output.block();
     eprintln!("backlog: queueing");

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use harness::{Config, Faults, Process, RolledFiles};
 
 use crate::access_log;
-use crate::shipper::{BINARY, Site};
+use crate::shipper::{Site, binary};
 use crate::table::{Table, megabytes, percentile};
 use crate::throughput::{level_the_ground, time_to_exit};
 
@@ -116,7 +116,7 @@ fn prepare(site: &Site, source: &str, files: u64, lines: u64) -> io::Result<Comm
     let mut command = Command::new("prlimit");
     command.args([
         "--nofile=1024",
-        BINARY,
+        binary(),
         "agent",
         "-Dflume.root.logger=WARN",
         "-f",

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use harness::{Agent, Config, Faults, Http, Port, RolledFiles, json_events};
 
 use crate::access_log;
-use crate::shipper::{BINARY, Shipper, Site};
+use crate::shipper::{Shipper, Site, binary};
 use crate::table::{Table, megabytes, percentile};
 use crate::throughput::{self, Run, events_per_second};
 
@@ -104,7 +104,7 @@ fn measure(dir: &Path, load: &Load, lines: u64) -> io::Result<Run> {
         .source("r1", "c1", &port.source(load.kind))
         .channel("c1", "type = file")
         .sink("k1", "c1", &RolledFiles::new(&site.output).properties());
-    let mut agent = Agent::new(BINARY, &site.state, &config);
+    let mut agent = Agent::new(binary(), &site.state, &config);
     agent.start();
     agent.wait_until("it listens", |agent| agent.log().contains("listens on"));
     let send = (load.prepare)(&site.input)?;

@@ -10,7 +10,10 @@ use std::time::{Duration, Instant};
 use harness::{Config, Process, Readback, RolledFiles, files_under};
 use tempfile::TempDir;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");
+/// The agent to time: this build, unless `FLUME_WAL_BINARY` names another.
+pub fn binary() -> String {
+    std::env::var("FLUME_WAL_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_flume-wal").into())
+}
 
 /// A shipper whose output has not grown for this long is given up.
 const STALL: Duration = Duration::from_secs(60);
@@ -31,7 +34,7 @@ impl Shipper {
     pub fn ours() -> Self {
         Self {
             name: "flume-wal",
-            program: BINARY.into(),
+            program: binary().into(),
             prepare: |program, site| Self::agent(program, site, ""),
             drain_option: Some("--drain"),
             max_lines: u64::MAX,
