@@ -6,6 +6,7 @@
 mod format;
 mod parse;
 mod zone;
+mod zone_id;
 
 /// Whose rules a pattern follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -53,7 +53,7 @@ pub fn read(field: Field, dialect: Dialect, text: &mut Cursor) -> Option<TimeZon
 }
 
 /// `+h`, `+hh`, `+hhmm` or `+hh:mm`.
-fn offset(text: &mut Cursor) -> Option<TimeZone> {
+pub fn offset(text: &mut Cursor) -> Option<TimeZone> {
     let sign = if text.0.starts_with('-') { -1 } else { 1 };
     text.0 = &text.0[1..];
     let hours: i32 = text.digits(2)?.parse().ok()?;

@@ -1,0 +1,44 @@
+//! The names of the machine that the agent runs on, as Java finds them.
+//!
+//! Each is looked up at its first use, as checking a configuration touches no network.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::LazyLock;
+
+static NAME: LazyLock<String> = LazyLock::new(|| dns_lookup::get_hostname().unwrap_or_default());
+
+static ADDRESS: LazyLock<Option<IpAddr>> = LazyLock::new(|| {
+    // Java prefers IPv4.
+    let found = dns_lookup::lookup_host(name())
+        .map_err(io::Error::from)
+        .and_then(|addresses| {
+            let first = addresses.min_by_key(IpAddr::is_ipv6);
+            first.ok_or(io::ErrorKind::NotFound.into())
+        });
+    let found = found.inspect_err(|error| {
+        let name = name();
+        tracing::warn!(
+            "this machine's name does not resolve ({error}), so {name:?} stands for its address"
+        );
+    });
+    found.ok()
+});
+
+/// What `hostname` prints.
+pub fn name() -> &'static str {
+    &NAME
+}
+
+/// The address that the name resolves to, or else the name.
+pub fn address() -> &'static str {
+    static TEXT: LazyLock<Option<String>> = LazyLock::new(|| ADDRESS.map(|at| at.to_string()));
+    TEXT.as_deref().unwrap_or(name())
+}
+
+/// The name of that address, or else the address.
+pub fn canonical_name() -> &'static str {
+    static TEXT: LazyLock<Option<String>> =
+        LazyLock::new(|| ADDRESS.and_then(|at| dns_lookup::lookup_addr(&at).ok()));
+    TEXT.as_deref().unwrap_or(address())
+}
