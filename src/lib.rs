@@ -6,6 +6,7 @@
 //! To add a type of your own, add it to a [`Registry`](plan::Registry) and call [`cli::main`].
 
 pub mod agent;
+pub mod avro;
 pub mod channel;
 pub mod charset;
 pub mod cli;
@@ -23,5 +24,6 @@ pub mod selector;
 pub mod sink;
 pub mod source;
 pub mod text;
+pub mod tls;
 
 pub use wal;

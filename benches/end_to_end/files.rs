@@ -116,7 +116,7 @@ fn prepare(site: &Site, source: &str, files: u64, lines: u64) -> io::Result<Comm
     let mut command = Command::new("prlimit");
     command.args([
         "--nofile=1024",
-        binary(),
+        &binary(),
         "agent",
         "-Dflume.root.logger=WARN",
         "-f",

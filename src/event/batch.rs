@@ -87,6 +87,11 @@ impl Batch {
         self.headers.get(name)
     }
 
+    /// Whether it is known that all events have the same headers.
+    pub fn is_uniform(&self) -> bool {
+        (self.headers.values()).all(|column| matches!(column, Column::Same(_)))
+    }
+
     /// Sets a header on all events, replacing any of that name.
     ///
     /// # Panics

@@ -90,7 +90,7 @@ impl BatchBuilder {
         let len = self.len();
         let headers = self.columns.into_iter().map(|(name, mut values)| {
             values.resize(len);
-            (name, values.into())
+            (name, values.into_column())
         });
         Batch {
             len,

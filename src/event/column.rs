@@ -72,6 +72,16 @@ impl Values {
         }
     }
 
+    /// A value that all events have is stored once.
+    pub(super) fn into_column(self) -> Column {
+        let is_everywhere =
+            |first: &&str| (1..self.ends.len()).all(|at| self.get(at) == Some(first));
+        match self.get(0).filter(is_everywhere) {
+            Some(value) => value.into(),
+            None => self.into(),
+        }
+    }
+
     fn get(&self, index: usize) -> Option<&str> {
         let end = *self.ends.get(index).filter(|&end| end & ABSENT == 0)?;
         let start = index.checked_sub(1).map_or(0, |i| self.ends[i] & !ABSENT);

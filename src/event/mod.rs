@@ -6,11 +6,13 @@
 mod batch;
 mod builder;
 mod column;
+mod pile;
 mod stored;
 
 pub use batch::{Batch, Event};
 pub use builder::BatchBuilder;
 pub use column::{Column, Values};
+pub use pile::Pile;
 
 /// The longest body that a source hands over as one event.
 pub const MAX_EVENT_BYTES: usize = 16 << 20;

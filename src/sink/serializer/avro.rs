@@ -9,6 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Codec;
+use crate::avro::{put_event, put_length, put_map};
 use crate::event::Event;
 
 const SCHEMA: &str = r#"{"type":"record","name":"Event","fields":[{"name":"headers","type":{"type":"map","values":"string"}},{"name":"body","type":"bytes"}]}"#;
@@ -37,8 +38,7 @@ impl Container {
         let mut events = events.peekable();
         let (mut parts, mut records, mut count) = (Vec::new(), Vec::new(), 0);
         while let Some(event) = events.next() {
-            put_map(event.headers().count(), event.headers(), &mut records);
-            put_bytes(event.body(), &mut records);
+            put_event(event, &mut records);
             count += 1;
             if records.len() >= self.block_bytes || events.peek().is_none() {
                 let next = Vec::with_capacity(events.peek().map_or(0, |_| records.len() * 9 / 8));
@@ -51,30 +51,4 @@ impl Container {
         }
         Ok(parts)
     }
-}
-
-fn put_map<'a>(len: usize, pairs: impl Iterator<Item = (&'a str, &'a str)>, out: &mut Vec<u8>) {
-    if len > 0 {
-        put_length(len, out);
-        for (key, value) in pairs {
-            put_bytes(key.as_bytes(), out);
-            put_bytes(value.as_bytes(), out);
-        }
-    }
-    put_length(0, out);
-}
-
-fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
-    put_length(bytes.len(), out);
-    out.extend_from_slice(bytes);
-}
-
-/// Avro's `long`, for one that is not negative: doubled, then seven bits at a time.
-fn put_length(length: usize, out: &mut Vec<u8>) {
-    let mut rest = length << 1;
-    while rest >= 0x80 {
-        out.push(rest as u8 | 0x80);
-        rest >>= 7;
-    }
-    out.push(rest as u8);
 }

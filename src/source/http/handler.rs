@@ -10,7 +10,7 @@ use super::unicode::Wide;
 use super::{Refusal, json};
 use crate::config::Value;
 use crate::event::MAX_EVENT_BYTES;
-use crate::source::net::Pile;
+use crate::event::Pile;
 
 pub const JSON: &str = "org.apache.flume.source.http.JSONHandler";
 const BLOB: &str = "org.apache.flume.sink.solr.morphline.BlobHandler";

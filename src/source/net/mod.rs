@@ -10,7 +10,7 @@ mod framer;
 mod messages;
 mod mishaps;
 mod outbox;
-mod pile;
+
 mod seats;
 mod tcp;
 mod udp;
@@ -28,7 +28,7 @@ pub use framer::{Framer, Framing, Part};
 pub use messages::Messages;
 pub use mishaps::{Mishap, Mishaps};
 pub use outbox::{Filling, Outbox, Ticket};
-pub use pile::Pile;
+
 pub use seats::{LIMITS, Limits, Seat};
 pub use tcp::serve_tcp;
 pub use udp::{UDP_GUARANTEE, serve_udp};

@@ -6,8 +6,7 @@ use std::mem;
 
 use tokio::sync::{Mutex, Notify, mpsc};
 
-use super::Pile;
-use crate::event::{BatchBuilder, now_ms};
+use crate::event::{BatchBuilder, Pile, now_ms};
 use crate::source::{Intake, Positions, Put, Receipt};
 
 /// With this much gathered, a put goes out without waiting for the one before it, and clients are

@@ -8,8 +8,9 @@ use std::io::{self, Read};
 use bytes::Bytes;
 
 use super::SchemaType;
-use super::avro_schema::{Decoder, Schema};
+
 use super::deserializer::Rest;
+use crate::avro::{Decoder, Schema};
 use crate::event::{Batch, BatchBuilder, Column, MAX_EVENT_BYTES, now_ms};
 use crate::source::input;
 use crate::source::lines::Cut;

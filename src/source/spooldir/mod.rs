@@ -1,7 +1,7 @@
 //! The `spooldir` source: ships each file that is dropped into a directory, and then marks it done.
 
 mod avro;
-mod avro_schema;
+
 mod deserializer;
 mod finish;
 mod listing;

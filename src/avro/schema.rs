@@ -4,9 +4,12 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::Decoder;
+
 /// Deeper data is refused, so that a recursive schema cannot overflow the stack.
 const MAX_DEPTH: usize = 200;
 
+/// A parsed schema.
 pub struct Schema {
     /// Types refer to one another by their index here.
     types: Vec<Type>,
@@ -25,13 +28,6 @@ enum Type {
     Map(usize),
 }
 
-/// Bytes being decoded. Every method gives `None` for data that is cut off or malformed.
-pub struct Decoder<'a> {
-    pub rest: &'a [u8],
-    /// Values may take no bytes, so the work is bounded by a count of its own.
-    steps: usize,
-}
-
 #[derive(Default)]
 struct Parser {
     types: Vec<Type>,
@@ -40,6 +36,7 @@ struct Parser {
 }
 
 impl Schema {
+    /// Reads its JSON text.
     pub fn parse(json: &[u8]) -> Option<Schema> {
         let mut parser = Parser::default();
         let root = parser.any(&serde_json::from_slice(json).ok()?, "")?;
@@ -80,53 +77,6 @@ impl Schema {
                 inner(*values, decoder)
             }),
         }
-    }
-}
-
-impl<'a> Decoder<'a> {
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Decoder {
-            rest: bytes,
-            steps: 64 * bytes.len() + 4096,
-        }
-    }
-
-    pub fn take(&mut self, len: usize) -> Option<&'a [u8]> {
-        self.rest.split_off(..len)
-    }
-
-    pub fn length(&mut self) -> Option<usize> {
-        self.long()?.try_into().ok()
-    }
-
-    pub fn bytes(&mut self) -> Option<&'a [u8]> {
-        let len = self.length()?;
-        self.take(len)
-    }
-
-    /// Has `item` take each item of an array or a map.
-    pub fn items(&mut self, mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
-        loop {
-            let count = self.long()?;
-            match count {
-                0 => return Some(()),
-                ..0 => self.length().map(drop)?,
-                _ => {}
-            }
-            (0..count.unsigned_abs()).try_for_each(|_| item(self))?;
-        }
-    }
-
-    fn long(&mut self) -> Option<i64> {
-        let mut zigzag = 0u64;
-        for shift in (0..64).step_by(7) {
-            let byte = *self.rest.split_off_first()?;
-            zigzag |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-            }
-        }
-        None
     }
 }
 

@@ -4,7 +4,7 @@ use std::mem;
 
 use wal::FRAME_BYTES;
 
-use crate::event::{Batch, BatchBuilder};
+use super::{Batch, BatchBuilder, MAX_EVENT_BYTES};
 
 /// Events share a batch, and so its time of ingest, only if they came within this time.
 const SAME_TIME_MS: u64 = 100;
@@ -30,6 +30,9 @@ pub struct Pile {
 }
 
 impl Pile {
+    /// The most headers that [`add`](Self::add) takes with one event.
+    pub const MAX_HEADERS: usize = 1 << 16;
+
     /// Gives the time of ingest of the events that follow.
     pub fn set_time(&mut self, now_ms: u64) {
         if self.open.is_empty() || now_ms.abs_diff(self.ingested_ms) > SAME_TIME_MS {
@@ -42,11 +45,30 @@ impl Pile {
     pub fn push(&mut self, body: &[u8], headers: usize) -> &mut BatchBuilder {
         let cells = (self.open.columns() + headers) * self.open.len();
         let is_sparse = cells > FIRST_CELLS + CELLS_PER_VALUE * (self.open_values + headers);
-        if is_sparse || self.open.bytes() + body.len() >= FRAME_BYTES {
+        if is_sparse || self.open.memory() + body.len() >= FRAME_BYTES {
             self.close();
         }
         self.open_values += 1 + headers;
         self.open.push(body)
+    }
+
+    /// Adds an event from a peer. Gives `None`, and adds nothing, if it has too many headers, or if
+    /// they or its body are over [`MAX_EVENT_BYTES`].
+    pub fn add<S: AsRef<str>>(&mut self, body: &[u8], headers: &[(S, S)]) -> Option<()> {
+        let pairs = || {
+            headers
+                .iter()
+                .map(|(name, value)| (name.as_ref(), value.as_ref()))
+        };
+        let header_bytes: usize = pairs().map(|(name, value)| name.len() + value.len()).sum();
+        if header_bytes.max(body.len()) > MAX_EVENT_BYTES || headers.len() > Self::MAX_HEADERS {
+            return None;
+        }
+        let event = self.push(body, headers.len());
+        for (name, value) in pairs() {
+            event.header(name, value);
+        }
+        Some(())
     }
 
     /// Adds the events of `other`.
