@@ -104,11 +104,8 @@ fn list(plan: &Plan, home: &Home, sources: &[&SourcePlan]) -> Result<Vec<Row>, F
     let mut rows = Vec::new();
     for source in sources {
         let views = survey.logs.iter().flat_map(|log| &log.view);
-        let states = views.filter_map(|view| view.state().owners.get(&source.owner()).cloned());
-        let saved = states
-            .max_by_key(|owned| owned.epoch)
-            .unwrap_or_default()
-            .values;
+        let newest = wal::newest_values(views, |owner| owner == source.owner());
+        let saved = newest.into_values().next().unwrap_or_default().values;
         let files = source.source.offsets(&saved)?;
         rows.extend(files.into_iter().map(|file| Row {
             source: source.name.clone(),

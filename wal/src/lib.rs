@@ -31,7 +31,7 @@ pub use ranges::{Ranges, Sequence, Spans};
 pub use reader::{Found, LogView, Reader};
 pub use recovery::{Surveyed, survey};
 pub use state::{Change, Claim, ClaimId, Counters, Damage, Harm, Owned, Segment, State, Update};
-pub use store::{LogSpec, Options, Store, forget, is_locked};
+pub use store::{LogSpec, Options, Store, forget, is_locked, newest_values};
 pub use verify::verify_segment;
 
 /// The size that a frame of events should not exceed, since damage costs a whole frame.

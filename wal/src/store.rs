@@ -158,17 +158,7 @@ impl Store {
     /// The newest values, in any log, of each owner that is `wanted`.
     pub fn newest_values(&self, wanted: impl Fn(&str) -> bool) -> BTreeMap<String, Owned> {
         let retired = self.retired.iter().filter_map(|log| log.view.as_ref());
-        let states: Vec<_> = self
-            .views
-            .iter()
-            .chain(retired)
-            .map(LogView::state)
-            .collect();
-        let newest = newest_values(states.iter().map(|state| &**state)).into_iter();
-        newest
-            .filter(|(owner, _)| wanted(owner))
-            .map(|(owner, owned)| (owner.clone(), owned.clone()))
-            .collect()
+        newest_values(self.views.iter().chain(retired), wanted)
     }
 
     /// Starts a new segment in every log, which makes recovery's decisions final.
@@ -255,6 +245,19 @@ impl Store {
     }
 }
 
+/// The newest values, in any of `views`, of each owner that is `wanted`.
+pub fn newest_values<'a>(
+    views: impl Iterator<Item = &'a LogView>,
+    wanted: impl Fn(&str) -> bool,
+) -> BTreeMap<String, Owned> {
+    let states: Vec<_> = views.map(LogView::state).collect();
+    let newest = newest(states.iter().map(|state| &**state)).into_iter();
+    newest
+        .filter(|(owner, _)| wanted(owner))
+        .map(|(owner, owned)| (owner.clone(), owned.clone()))
+        .collect()
+}
+
 /// Whether an agent has the store in `root` open.
 pub fn is_locked(disk: &dyn Disk, root: &Path) -> bool {
     disk.is_locked(&root.join(LOCK))
@@ -295,7 +298,7 @@ fn states(logs: &[Candidate]) -> impl Iterator<Item = &State> {
         .map(|(state, _)| state)
 }
 
-fn newest_values<'a>(states: impl Iterator<Item = &'a State>) -> BTreeMap<&'a String, &'a Owned> {
+fn newest<'a>(states: impl Iterator<Item = &'a State>) -> BTreeMap<&'a String, &'a Owned> {
     let mut all: Vec<_> = states.flat_map(|state| &state.owners).collect();
     all.sort_by_key(|(_, owned)| owned.epoch);
     all.into_iter().collect()
@@ -303,7 +306,7 @@ fn newest_values<'a>(states: impl Iterator<Item = &'a State>) -> BTreeMap<&'a St
 
 /// For each log, the changes that bring it the newest values of its owners.
 fn adoptions(logs: &[Candidate], specs: &[LogSpec]) -> Vec<Vec<Change>> {
-    let newest = newest_values(states(logs));
+    let newest = newest(states(logs));
     let of_log = |log: &Candidate| {
         let own = |owner| {
             log.found

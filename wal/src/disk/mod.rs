@@ -12,7 +12,7 @@ use bytes::Bytes;
 
 use crate::{Context, Error};
 
-pub use os::OsDisk;
+pub use os::{OsDisk, read_at};
 
 /// Who may read a new file or directory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

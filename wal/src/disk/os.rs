@@ -172,32 +172,37 @@ fn open_uncached(path: &Path) -> io::Result<Arc<dyn File>> {
     Ok(Arc::new(OsFile { file, direct }))
 }
 
-impl OsFile {
-    /// Fills `buffer` as far as the file goes, and tells how far that was.
-    fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let mut filled = 0;
-        while filled < buffer.len() {
-            match self
-                .file
-                .read_at(&mut buffer[filled..], offset + filled as u64)
-            {
-                Ok(0) => break,
-                Ok(read) => filled += read,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-            if self.direct && !filled.is_multiple_of(BLOCK_BYTES as usize) {
-                break;
-            }
-        }
-        Ok(filled)
-    }
+/// Fills `buffer` from `offset` as far as `file` goes, and tells how far that was.
+pub fn read_at(file: &fs::File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    read_blocks(file, offset, buffer, 1)
+}
 
+/// Part of a block is the end of the file, where direct I/O may refuse a further read.
+fn read_blocks(
+    file: &fs::File,
+    offset: u64,
+    buffer: &mut [u8],
+    block_bytes: usize,
+) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() && filled.is_multiple_of(block_bytes) {
+        match file.read_at(&mut buffer[filled..], offset + filled as u64) {
+            Ok(0) => break,
+            Ok(read) => filled += read,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(filled)
+}
+
+impl OsFile {
     /// Direct I/O wants the offset, the length and the memory aligned.
     fn read_direct(&self, offset: u64, len: usize) -> io::Result<Bytes> {
         let skip = (offset % BLOCK_BYTES) as usize;
         let mut pages = MmapMut::map_anon((skip + len).next_multiple_of(BLOCK_BYTES as usize))?;
-        let filled = self.fill(&mut pages, offset - skip as u64)?;
+        let start = offset - skip as u64;
+        let filled = read_blocks(&self.file, start, &mut pages, BLOCK_BYTES as usize)?;
         Ok(Bytes::from_owner(pages).slice(skip..filled.clamp(skip, skip + len)))
     }
 
@@ -254,7 +259,7 @@ impl File for OsFile {
             return self.read_direct(offset, len);
         }
         let mut buffer = Buffer::new(len);
-        let filled = self.fill(&mut buffer, offset)?;
+        let filled = read_at(&self.file, offset, &mut buffer)?;
         Ok(buffer.freeze(filled))
     }
 
