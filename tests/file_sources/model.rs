@@ -33,24 +33,19 @@ struct World {
 
 #[test]
 fn random_rotations_and_crashes_neither_lose_nor_repeat_a_line() {
-    let first = harness::rng().u64(..u64::MAX / 2);
+    let first = match std::env::var("MODEL_SEED") {
+        Ok(seed) => seed.parse().unwrap(),
+        Err(_) => harness::rng().u64(..u64::MAX / 2),
+    };
     let run = |seed| {
         let mut world = World::new(seed);
         (0..5 + seed % 30).for_each(|_| world.act());
-        world
-            .fault()
-            .map(|fault| format!("seed {seed}:\n{}\n{fault}", world.story.join("\n")))
+        let fault = world.fault()?;
+        println!("MODEL_SEED={seed}\n{}\n{fault}\n", world.story.join("\n"));
+        Some(seed)
     };
-    let mut failures: Vec<String> = (first..first + harness::scaled(150))
-        .filter_map(run)
-        .collect();
-    failures.sort_by_key(String::len);
-    let shortest = failures[..failures.len().min(3)].join("\n\n");
-    assert!(
-        failures.is_empty(),
-        "{} runs failed, among them\n{shortest}",
-        failures.len()
-    );
+    let seeds = first..first + harness::scaled(150);
+    assert_eq!(Vec::from_iter(seeds.filter_map(run)), [0; 0]);
 }
 
 impl World {
