@@ -43,6 +43,7 @@ fuzz_target!(|input: (Vec<(u8, &[u8])>, &[u8])| {
             .map(|segment| segment.live)
             .sum::<u64>()
     );
-    assert!(skips_numbers || sound.next == held + counters.delivered + counters.lost);
+    let gone = counters.delivered + counters.lost + counters.purged + counters.moved;
+    assert!(skips_numbers || sound.next == held + gone);
     assert_eq!(codec::decode::<State>(&codec::encode(&any)), Some(any));
 });

@@ -176,9 +176,11 @@ impl Agent<'_> {
             format!("the configuration was rejected, and the one before goes on running: {why}");
         if let Some(channel) = running.channels.first() {
             let mut reporter = Reporter::new(channel.view(), status::RELOAD.into());
-            channel.commit(Vec::from_iter(
-                reporter.fail(text.clone(), &**channel.disk()),
-            ));
+            channel.commit(Vec::from_iter(reporter.fail(
+                status::Fault::Other,
+                &text,
+                &**channel.disk(),
+            )));
         }
         Ok(Err(text))
     }

@@ -8,6 +8,7 @@ use wal::Store;
 use wal::disk::Disk;
 
 use super::outline::Kept;
+use crate::channel::status::Feed;
 use crate::channel::{Channel, Committer, Delivery, Inlet, Seat, Signal};
 use crate::plan::{Plan, SourcePlan};
 use crate::source::{Intake, Source};
@@ -42,7 +43,10 @@ impl Wiring {
         let (committers, channels) = channels(kept, running, &plan, store, disk);
         for (index, channel) in channels.iter().enumerate() {
             let sinks = plan.sinks.iter().filter(|sink| sink.channel == index);
+            let feeds = plan.sources.iter().filter_map(|source| feed(source, index));
             channel.start(
+                plan.channels[index].kind,
+                feeds.collect(),
                 &sinks.map(|sink| sink.who.clone()).collect::<Vec<_>>(),
                 &kept.sources,
             );
@@ -63,11 +67,7 @@ impl Wiring {
                 .iter()
                 .filter(|(owner, _)| owner.starts_with(&plan.owner_prefix()));
             let orphaned = alike.cloned().collect();
-            let interceptors = plan
-                .interceptors
-                .into_iter()
-                .map(|(_, interceptor)| interceptor);
-            let intake = Intake::new(plan.name, inlet, interceptors.collect(), plan.selector);
+            let intake = Intake::new(plan.name, inlet, plan.interceptors, plan.selector);
             (plan.source, intake.with(orphaned, draining))
         };
         plan.sources
@@ -80,6 +80,16 @@ impl Wiring {
             channels,
         }
     }
+}
+
+/// `source` as the channel with this index sees it, if it feeds that.
+fn feed(source: &SourcePlan, channel: usize) -> Option<Feed> {
+    let at = source.channels.iter().position(|&own| own == channel)?;
+    Some(Feed {
+        name: source.name.clone(),
+        kind: source.kind.to_owned(),
+        optional: source.selector.is_always_optional(at),
+    })
 }
 
 fn channels(

@@ -43,7 +43,7 @@ impl Committer {
         channels: Vec<(String, ChannelSettings)>,
     ) -> (Arc<Committer>, Vec<Channel>) {
         let queue = |(log, (name, settings)): (&wal::Log, _)| {
-            Arc::new(Queue::new(name, log.view().clone(), settings))
+            Arc::new(Queue::new(name, log.view().clone(), settings, &*disk))
         };
         let queues: Vec<_> = group.logs().iter().zip(channels).map(queue).collect();
         let committer = Arc::new(Committer {

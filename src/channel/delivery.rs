@@ -8,17 +8,19 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use serde::{Deserialize, Serialize};
 use wal::{Change, Claim, ClaimId, Ranges};
 
 use super::roster::HUNG_MS;
 use super::status::{self, Reporter};
 use super::{
-    Channel, Failure, Fetcher, OpenClaim, Outcome, Receipt, Seat, Signal, Sink, Stage, Step,
+    Channel, Counter, Failure, Fault, Fetcher, Meter, OpenClaim, Outcome, Receipt, Seat, Signal,
+    Sink, Stage, Step,
 };
 use crate::retry::Backoff;
 
 /// A sink's name and type. A claim belongs to the sink that has both.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SinkName {
     /// As in the configuration.
     pub name: String,
@@ -47,6 +49,7 @@ pub struct Delivery {
     voiding: Option<Receipt>,
     backoff: Backoff,
     reporter: Reporter,
+    meter: Meter,
 }
 
 struct Open {
@@ -80,6 +83,7 @@ impl Delivery {
         Delivery {
             owner: format!("sink {} {}", who.kind, who.name),
             open: open.collect(),
+            meter: channel.meter_sink(&who.name),
             fetcher: Fetcher::new(channel.view()),
             reporter: Reporter::new(channel.view(), status::sink_subject(&who.name)),
             who,
@@ -131,11 +135,14 @@ impl Delivery {
                 Step::Wait(Some(until))
             };
         }
-        self.try_step(now, stopping, draining, draining || cramped)
-            .unwrap_or_else(|failure| {
-                self.fail(&failure);
-                Step::Again
-            })
+        self.meter.busy_since(Some(self.channel.disk().wall_ms()));
+        let step = self.try_step(now, stopping, draining, draining || cramped);
+        let step = step.unwrap_or_else(|failure| {
+            self.fail(&failure);
+            Step::Again
+        });
+        self.meter.busy_since(None);
+        step
     }
 
     fn try_step(
@@ -201,6 +208,7 @@ impl Delivery {
         }
         let events = self.channel.take(&mut self.fetcher, appetite)?;
         if !events.is_empty() {
+            self.meter.count_batch(&events, appetite);
             self.staged.extend(events.numbers().iter());
             self.flushed = false;
             self.seat.served(&**self.channel.disk());
@@ -221,6 +229,7 @@ impl Delivery {
         let mut stage = Stage {
             channel: &self.channel,
             owner: &self.owner,
+            meter: &self.meter,
             claims: Vec::new(),
             rejected: Vec::new(),
         };
@@ -233,6 +242,7 @@ impl Delivery {
 
         for (events, reason) in rejected {
             self.unstage(&events);
+            let reason = reason.into();
             self.channel.commit(vec![Change::Reject { events, reason }]);
         }
         for (events, token) in claims {
@@ -273,6 +283,7 @@ impl Delivery {
         let mut claim = OpenClaim {
             channel: &self.channel,
             fetcher: &mut self.fetcher,
+            meter: &self.meter,
             events: &first.claim.events,
             token: &first.claim.token,
             is_retry: first.is_retry,
@@ -329,6 +340,7 @@ impl Delivery {
     fn succeed(&mut self) {
         self.backoff.reset();
         self.seat.succeeded();
+        self.meter.succeed(self.channel.disk().wall_ms());
         if let Some(change) = self.reporter.clear() {
             self.channel.commit_soon(change);
         }
@@ -351,7 +363,13 @@ impl Delivery {
             self.who.name,
             self.channel.name()
         );
-        if let Some(change) = self.reporter.fail(text, &**self.channel.disk()) {
+        let (fault, disk) = (Fault::of(&**failure), &**self.channel.disk());
+        self.meter.fail(fault, &text, disk.wall_ms());
+        self.meter.add(Counter::EventWriteFail, 1);
+        let lost_touch = matches!(fault, Fault::Unreachable | Fault::Silent);
+        self.meter
+            .add(Counter::ConnectionFailedCount, lost_touch.into());
+        if let Some(change) = self.reporter.fail(fault, &text, disk) {
             self.channel.commit_soon(change);
         }
     }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
-use wal::{FRAME_BYTES, Owned, Update};
+use wal::{FRAME_BYTES, Owned, Rejection, Update};
 
 use super::receipt::promise;
 use super::request::{Outgoing, PutRequest, Share, payload};
-use super::{Channel, Receipt, Signal};
+use super::{Channel, Counter, Meter, Receipt, Signal};
 use crate::event::Batch;
 
 /// What a source may have handed over that is not yet durable: enough to fill the next round
@@ -25,7 +25,7 @@ pub struct Routed {
     /// Their channels. With none, they are counted and dropped.
     pub targets: Vec<Target>,
     /// Why they go straight to those channels' dead letters, or why they have no channel.
-    pub rejected: Option<String>,
+    pub rejected: Option<Rejection>,
 }
 
 /// One of a source's channels.
@@ -46,6 +46,7 @@ pub struct Inlet {
     keepers: Vec<usize>,
     budget: Arc<Semaphore>,
     signal: Signal,
+    meter: Meter,
 }
 
 impl Inlet {
@@ -68,6 +69,7 @@ impl Inlet {
         );
         let (id, budget) = committer.inlet(&owner, BUDGET_BYTES);
         Inlet {
+            meter: Meter::new(committer.disk.wall_ms()),
             id,
             owner,
             channels,
@@ -90,6 +92,11 @@ impl Inlet {
     /// Ends the blocking waits for this inlet's receipts when it is stopped.
     pub fn signal(&self) -> &Signal {
         &self.signal
+    }
+
+    /// The source's meter.
+    pub fn meter(&self) -> &Meter {
+        &self.meter
     }
 
     /// The source's state, as far as it is durable.
@@ -116,11 +123,16 @@ impl Inlet {
 
     /// Hands over events and the changes to the source's state, to be committed as one. It waits
     /// only while too much is in flight, which is how a full channel slows its source.
+    /// The source `received` this many events for it, before any was dropped.
     pub async fn put(
         &self,
+        received: u64,
         routed: Vec<Routed>,
         positions: Vec<(String, Option<Vec<u8>>)>,
     ) -> Receipt {
+        self.meter.add(Counter::EventReceivedCount, received);
+        self.meter
+            .add(Counter::AppendBatchReceivedCount, received.min(1));
         let batch_bytes: usize = routed.iter().map(|routed| routed.batch.bytes()).sum();
         let position_bytes = positions
             .iter()
@@ -135,6 +147,7 @@ impl Inlet {
             shares,
             promise,
             signal: self.signal.clone(),
+            received: (self.meter.clone(), received),
             _budget: budget.expect("the budget is never closed"),
         });
         receipt

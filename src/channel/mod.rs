@@ -7,7 +7,9 @@ mod cache;
 mod committer;
 mod delivery;
 mod events;
+mod fault;
 mod inlet;
+mod meter;
 mod queue;
 mod receipt;
 mod request;
@@ -17,6 +19,7 @@ mod signal;
 mod sink;
 pub mod status;
 mod types;
+mod vitals;
 mod writer;
 
 use std::collections::BTreeSet;
@@ -30,7 +33,9 @@ pub use committer::Committer;
 pub use delivery::{Delivery, SinkName};
 use events::Fetched;
 pub use events::{Events, Fetcher};
+pub use fault::Fault;
 pub use inlet::{Inlet, Routed, Target};
+pub use meter::{Counter, Meter, Rates, Reading, SYNC_BOUNDS_US, Syncs};
 use queue::Queue;
 pub use receipt::Receipt;
 use request::BookRequest;
@@ -38,6 +43,7 @@ pub use roster::{Order, Seat, Sharing};
 pub use signal::{Signal, Stopped};
 pub use sink::{Appetite, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage};
 pub use types::{ChannelSettings, TYPES};
+pub use vitals::{ChannelVitals, SinkVitals};
 
 /// The longest that a change which nobody waits for is held back, to share a sync.
 const SOON_MS: u64 = 100;
@@ -90,17 +96,32 @@ impl Channel {
         &self.committer.disk
     }
 
-    /// Notes that the agent starts with these sinks, and hands them the claims of sinks that have
-    /// left. With no sink at all, those claims wait: their own may come back. After a reload,
-    /// `sources` are those that went on running.
-    pub fn start(&self, sinks: &[SinkName], sources: &BTreeSet<String>) {
+    /// Notes that the agent starts, with the channel as a `kind` between `feeds` and `sinks`. Those
+    /// get the claims of sinks that have left. With no sink at all, such claims wait: their own may
+    /// come back. After a reload, `sources` are those that went on running.
+    pub fn start(
+        &self,
+        kind: &str,
+        feeds: Vec<status::Feed>,
+        sinks: &[SinkName],
+        sources: &BTreeSet<String>,
+    ) {
         let inner = self.queue.inner.lock();
         let (staged, is_full) = (inner.staged.values().sum(), inner.reported_full);
         drop(inner);
+        let settings = &self.queue.settings;
         let run = status::Run {
             started_ms: self.disk().wall_ms(),
-            sinks: sinks.iter().map(|sink| sink.name.clone()).collect(),
+            kind: kind.to_owned(),
+            sources: feeds,
+            sinks: sinks.to_vec(),
+            capacity: settings.capacity,
+            max_bytes: settings.limits.max_bytes,
+            min_free_bytes: settings.limits.min_free_bytes,
+            dead_letter_capacity: settings.dead_letter_capacity,
         };
+        let stays = |name: &String, _: &mut _| sinks.iter().any(|sink| sink.name == *name);
+        self.queue.sink_meters.lock().retain(stays);
         let state = self.view().state();
         let (mut changes, claims) = (
             status::start(&state, &run, sources, is_full),
@@ -124,6 +145,12 @@ impl Channel {
     /// Commits `changes` to the books.
     pub fn commit(&self, changes: Vec<Change>) -> Receipt {
         self.book(changes, Ranges::default(), 0)
+    }
+
+    /// Commits `changes`, and then offers the sinks those of `freed` that are pending. No sink may
+    /// have any of them, nor any event that the changes reject.
+    pub fn amend(&self, changes: Vec<Change>, freed: Ranges) -> Receipt {
+        self.book(changes, freed, 0)
     }
 
     /// Commits `change` with the next round, or within 100 ms.
@@ -176,7 +203,9 @@ impl Channel {
                 .map_or_else(|| fetcher.fetch(first), |f| Ok(Fetched::Frame(f)))
             {
                 Err(_) if !events.is_empty() => break,
-                fetched => fetched?,
+                fetched => {
+                    fetched.inspect_err(|_| self.meter().add(Counter::EventTakeErrorCount, 1))?
+                }
             };
 
             // Another sink may have taken it while we read.
@@ -237,9 +266,10 @@ impl Channel {
         } = progress;
         // A settlement of nothing would make a stuck channel look as if it moved.
         let settled = (!delivered.is_empty()).then_some(Change::Settle(id, delivered));
-        let rejected = rejected
-            .into_iter()
-            .map(|(events, reason)| Change::Reject { events, reason });
+        let rejected = rejected.into_iter().map(|(events, reason)| Change::Reject {
+            events,
+            reason: reason.into(),
+        });
         let void = Change::Void {
             id,
             possible_repeats,
@@ -263,10 +293,9 @@ impl Channel {
             self.queue.settings.dead_letter_capacity,
         );
         if more > 0 && held >= capacity {
-            return Err(format!(
+            return Err(Fault::DeadLetters.because(format!(
                 "the channel holds {held} dead letters, and deadLetterCapacity is {capacity}"
-            )
-            .into());
+            )));
         }
         Ok(())
     }

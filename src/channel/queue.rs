@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
+use wal::disk::Disk;
 use wal::{ClaimId, LogView, Ranges};
 
 use super::cache::Cache;
 use super::events::Framed;
+use super::meter::{Gauge, Meter, Sample};
+use super::vitals::SinkMeter;
 use super::{ChannelSettings, Signal};
 
 /// Shared by a channel's writer and its sinks.
@@ -15,6 +18,9 @@ pub struct Queue {
     pub view: LogView,
     pub settings: ChannelSettings,
     pub inner: Mutex<Inner>,
+    pub meter: Meter,
+    pub gauge: Mutex<Gauge>,
+    pub sink_meters: Mutex<BTreeMap<String, SinkMeter>>,
 }
 
 pub struct Inner {
@@ -34,7 +40,7 @@ pub struct Inner {
 }
 
 impl Queue {
-    pub fn new(name: String, view: LogView, settings: ChannelSettings) -> Queue {
+    pub fn new(name: String, view: LogView, settings: ChannelSettings, disk: &dyn Disk) -> Queue {
         let state = view.state();
         let mut ready = state.pending.clone();
         state
@@ -46,6 +52,11 @@ impl Queue {
             .keys()
             .last()
             .map_or(0, |id| id.0.saturating_add(1));
+        let start = Sample {
+            ticks_ms: disk.ticks_ms(),
+            accepted: state.next,
+            backlog: state.pending.count(),
+        };
         drop(state);
         let inner = Inner {
             ready,
@@ -62,6 +73,9 @@ impl Queue {
             view,
             settings,
             inner: Mutex::new(inner),
+            meter: Meter::new(disk.wall_ms()),
+            gauge: Mutex::new(Gauge::new(start)),
+            sink_meters: Mutex::default(),
         }
     }
 
@@ -69,6 +83,15 @@ impl Queue {
     pub fn backlog(&self) -> u64 {
         let staged: u64 = self.inner.lock().staged.values().sum();
         self.view.state().pending.count().saturating_sub(staged)
+    }
+
+    pub fn sample(&self, ticks_ms: u64) -> Sample {
+        let accepted = self.view.state().next;
+        Sample {
+            ticks_ms,
+            accepted,
+            backlog: self.backlog(),
+        }
     }
 
     /// Changes something that sinks may be waiting for, and wakes them.
@@ -81,7 +104,9 @@ impl Queue {
     /// Offers those of `events` that are still pending to the sinks again.
     pub fn release(&self, events: &Ranges) {
         let pending = self.view.state().pending.among(events);
-        self.announce(|inner| inner.ready.extend(pending.iter()));
+        if !pending.is_empty() {
+            self.announce(|inner| inner.ready.extend(pending.iter()));
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! What sources and sinks ask a group's writer to commit.
 
 use tokio::sync::OwnedSemaphorePermit;
-use wal::{Change, Payload, Ranges, Update};
+use wal::{Change, Payload, Ranges, Rejection, Update};
 
-use super::Signal;
 use super::receipt::Promise;
+use super::{Meter, Signal};
 use crate::event::Batch;
 
 /// Events for some of a source's channels, with the position that they bring it to.
@@ -15,6 +15,8 @@ pub struct PutRequest {
     pub promise: Promise,
     /// That of its source.
     pub signal: Signal,
+    /// Its source's meter, and the events that the source read for it.
+    pub received: (Meter, u64),
     /// Its part of the inlet's budget of bytes in flight.
     pub _budget: OwnedSemaphorePermit,
 }
@@ -36,7 +38,7 @@ pub struct Outgoing {
     pub batch: Batch,
     pub payload: Payload,
     /// Why it goes straight to the dead letters.
-    pub rejected: Option<String>,
+    pub rejected: Option<Rejection>,
 }
 
 /// Changes to the books of one log. They go before any put that waits, and in order.

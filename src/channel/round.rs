@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use wal::{Change, Full, Log, Round};
 
+use super::Fault;
 use super::queue::Queue;
 use super::request::{PutRequest, Share};
 
@@ -18,6 +19,16 @@ pub enum Fullness {
     DeadLetters(u64),
     #[error(transparent)]
     Log(Full),
+}
+
+impl Fullness {
+    pub fn fault(self) -> Fault {
+        match self {
+            Fullness::Events(_) => Fault::Capacity,
+            Fullness::DeadLetters(_) => Fault::DeadLetters,
+            Fullness::Log(full) => full.into(),
+        }
+    }
 }
 
 /// A round in the making.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use wal::disk::Disk;
 use wal::{Change, Ranges};
 
-use super::{Channel, Events, Fetcher, status};
+use super::{Channel, Events, Fetcher, Meter, status};
 
 /// Why a source or a sink cannot go on now. It is logged, and the step is tried again, for ever.
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -110,6 +110,7 @@ pub struct Progress {
 pub struct Stage<'a> {
     pub(super) channel: &'a Channel,
     pub(super) owner: &'a str,
+    pub(super) meter: &'a Meter,
     pub(super) claims: Vec<(Ranges, Vec<u8>)>,
     pub(super) rejected: Vec<(Ranges, String)>,
 }
@@ -135,6 +136,11 @@ impl Stage<'_> {
             .wait()?)
     }
 
+    /// The sink's meter. Events, batches and failures are counted for it.
+    pub fn meter(&self) -> &Meter {
+        self.meter
+    }
+
     /// What this sink has stored.
     pub fn notes(&self) -> BTreeMap<String, Vec<u8>> {
         self.channel.owned(self.owner).values
@@ -150,6 +156,7 @@ impl Stage<'_> {
 pub struct OpenClaim<'a> {
     pub(super) channel: &'a Channel,
     pub(super) fetcher: &'a mut Fetcher,
+    pub(super) meter: &'a Meter,
     pub(super) events: &'a Ranges,
     pub(super) token: &'a [u8],
     pub(super) is_retry: bool,
@@ -170,6 +177,11 @@ impl<'a> OpenClaim<'a> {
     /// Ends the claim at `progress`, whatever [`Sink::finish`] then gives, a failure too.
     pub fn end_at(&mut self, progress: Progress) {
         self.progress = Some(progress);
+    }
+
+    /// See [`Stage::meter`].
+    pub fn meter(&self) -> &'a Meter {
+        self.meter
     }
 
     /// Fails if the channel has no room for another dead letter.

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use wal::disk::Disk;
-use wal::{Change, LogView, State, Update, codec};
+use wal::{Change, Limits, LogView, State, Update, codec};
 
+pub use super::Fault;
+use super::SinkName;
 use crate::retry::Throttle;
 use crate::text::printable;
 
@@ -27,8 +29,31 @@ pub const STUCK_MS: u64 = 10_000;
 pub struct Run {
     /// By the wall clock.
     pub started_ms: u64,
-    /// The sinks that drain the channel.
-    pub sinks: Vec<String>,
+    /// The short name of the channel's type.
+    pub kind: String,
+    /// The sources that feed it.
+    pub sources: Vec<Feed>,
+    /// The sinks that drain it.
+    pub sinks: Vec<SinkName>,
+    /// The most events that may wait.
+    pub capacity: Option<u64>,
+    /// See [`Limits`].
+    pub max_bytes: Option<u64>,
+    /// See [`Limits`].
+    pub min_free_bytes: Option<u64>,
+    /// The most dead letters.
+    pub dead_letter_capacity: u64,
+}
+
+/// A source, as one of its channels sees it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Feed {
+    /// Its name.
+    pub name: String,
+    /// The short name of its type.
+    pub kind: String,
+    /// Whether it skips the channel when that is full.
+    pub optional: bool,
 }
 
 /// Something that has been failing.
@@ -40,6 +65,30 @@ pub struct Problem {
     pub seen_ms: u64,
     /// What fails and why.
     pub text: String,
+    /// What kind of failure that is.
+    pub fault: Fault,
+}
+
+impl Run {
+    /// The limits of the channel's log.
+    pub fn limits(&self) -> Limits {
+        Limits {
+            max_bytes: self.max_bytes,
+            min_free_bytes: self.min_free_bytes,
+            ..Limits::default()
+        }
+    }
+}
+
+impl Problem {
+    pub(super) fn new(fault: Fault, text: &str, since_ms: u64, seen_ms: u64) -> Problem {
+        Problem {
+            since_ms,
+            seen_ms,
+            text: printable(text.as_bytes()),
+            fault,
+        }
+    }
 }
 
 /// The subject of a sink's problem.
@@ -97,7 +146,9 @@ pub(super) fn start(
     is_full: bool,
 ) -> Vec<Change> {
     let carries_over = |subject: &str| {
-        run.sinks.iter().any(|sink| sink_subject(sink) == subject)
+        run.sinks
+            .iter()
+            .any(|sink| sink_subject(&sink.name) == subject)
             || sources
                 .iter()
                 .any(|source| subject.starts_with(&source_subject(source, "")))
@@ -142,13 +193,11 @@ impl Reporter {
     }
 
     /// Notes a failure.
-    pub fn fail(&mut self, text: String, disk: &dyn Disk) -> Option<Change> {
-        let (now_ms, text) = (disk.wall_ms(), printable(text.as_bytes()));
-        let since_ms = self
-            .current
-            .as_ref()
-            .map_or(now_ms, |problem| problem.since_ms);
-        let log = self.throttle.allows(disk.ticks_ms());
+    pub fn fail(&mut self, fault: Fault, text: &str, disk: &dyn Disk) -> Option<Change> {
+        let now_ms = disk.wall_ms();
+        let since_ms = self.current.as_ref().map_or(now_ms, |known| known.since_ms);
+        let problem = Problem::new(fault, text, since_ms, now_ms);
+        let (text, log) = (&problem.text, self.throttle.allows(disk.ticks_ms()));
         if log {
             self.logged = true;
             match now_ms.saturating_sub(since_ms) / 1000 {
@@ -157,25 +206,15 @@ impl Reporter {
             }
         }
         let is_old = |at_ms: u64| at_ms.saturating_sub(since_ms) >= STUCK_MS;
+        // A text that holds a count is recorded each time.
         let is_news = |known: &Problem| {
-            is_old(now_ms) != is_old(known.seen_ms) || (log && known.text != text)
+            fault == Fault::Mishaps
+                || is_old(now_ms) != is_old(known.seen_ms)
+                || (log && known.text != *text)
         };
         self.current.as_ref().is_none_or(is_news).then(|| {
-            let problem = self.current.insert(Problem {
-                since_ms,
-                seen_ms: now_ms,
-                text,
-            });
-            set(PROBLEMS, &self.subject, Some(codec::encode(problem)))
-        })
-    }
-
-    /// As [`fail`](Self::fail), for a text that holds a count: each new one is recorded.
-    pub fn recount(&mut self, text: String, disk: &dyn Disk) -> Option<Change> {
-        self.fail(text.clone(), disk).or_else(|| {
-            let problem = self.current.as_mut()?;
-            (problem.seen_ms, problem.text) = (disk.wall_ms(), printable(text.as_bytes()));
-            Some(set(PROBLEMS, &self.subject, Some(codec::encode(problem))))
+            let stored = codec::encode(self.current.insert(problem));
+            set(PROBLEMS, &self.subject, Some(stored))
         })
     }
 

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use wal::disk::Disk;
 use wal::{Change, Damage, Durable, Entry, FRAME_BYTES, Full, Group, Ranges, Refusal, Round};
@@ -15,7 +16,7 @@ use super::receipt::promise;
 use super::request::{BookRequest, PutRequest, payload};
 use super::round::{Draft, Fullness, Gate};
 use super::status::{self, Reporter};
-use super::{Signal, Step, report_damage};
+use super::{Counter, Fault, Signal, Step, report_damage};
 use crate::retry::{Backoff, Throttle};
 
 /// How often a log that had no room is asked again. Another program frees space without telling us.
@@ -81,11 +82,24 @@ impl Writer {
         if let Some(until) = self.backoff.waiting_until(now) {
             return Step::Wait(Some(until));
         }
+        self.note_busy(Some(self.disk.wall_ms()));
+        let step = self.work(now);
+        self.note_busy(None);
+        step
+    }
+
+    fn note_busy(&self, since_ms: Option<u64>) {
+        (self.lanes.iter()).for_each(|lane| lane.queue.meter.busy_since(since_ms));
+    }
+
+    fn work(&mut self, now: u64) -> Step {
         let worked = self
             .commit_requests(now)
             .and_then(|worked| Ok(worked | self.compact(now)?));
         match worked {
             Ok(worked) => {
+                let wall_ms = self.disk.wall_ms();
+                (self.lanes.iter()).for_each(|lane| lane.queue.meter.succeed(wall_ms));
                 let tidy_at = self.tidy(now);
                 if worked {
                     return Step::Again;
@@ -95,6 +109,13 @@ impl Writer {
                 Step::Wait(due.chain(retry).chain(tidy_at).min())
             }
             Err(refusal) => {
+                // The log cannot hold this news, so only the meter does.
+                let (meter, fault) = (
+                    &self.lanes[refusal.log].queue.meter,
+                    Fault::of(&refusal.error),
+                );
+                meter.fail(fault, &refusal.to_string(), self.disk.wall_ms());
+                meter.add(Counter::EventPutErrorCount, 1);
                 self.complain(&refusal, now);
                 self.tidy(now);
                 Step::Wait(Some(self.backoff.fail(now)))
@@ -134,8 +155,10 @@ impl Writer {
         if round.is_empty() {
             return Ok(self.note_fullness(&full, &round, now));
         }
+        let began = Instant::now();
         match self.group.commit(&round) {
             Ok(durable) => {
+                self.measure(&round, began.elapsed());
                 self.backoff.reset();
                 self.publish(admitted, &durable);
                 self.answer_books(&durable);
@@ -157,6 +180,16 @@ impl Writer {
         }
     }
 
+    fn measure(&self, round: &Round, took: Duration) {
+        for (&log, entry) in round {
+            let queue = &self.lanes[log].queue;
+            let events = entry.appends.iter().map(wal::Payload::events).sum();
+            queue.meter.add(Counter::EventPutSuccessCount, events);
+            let sample = queue.sample(self.disk.ticks_ms());
+            queue.gauge.lock().note(sample, took);
+        }
+    }
+
     /// Shows sinks the events of a round, and answers the puts that brought them.
     fn publish(&mut self, admitted: Vec<Option<Vec<bool>>>, durable: &Durable) {
         let mut next = BTreeMap::new();
@@ -168,6 +201,10 @@ impl Writer {
             }
         }
         for (put, taken) in &mut done {
+            let (meter, events) = &put.received;
+            meter.add(Counter::EventAcceptedCount, *events);
+            meter.add(Counter::AppendBatchAcceptedCount, u64::from(*events > 0));
+
             for (share, _) in put.shares.drain(..).zip(taken).filter(|(_, taken)| **taken) {
                 let next = next
                     .entry(share.log)
@@ -195,11 +232,9 @@ impl Writer {
             // What was settled may have freed a segment.
             lane.refused = None;
             withdraw_written_off(&lane.queue, &book.changes);
-            let pending = lane.queue.view.state().pending.among(&book.release);
-            lane.queue.announce(|inner| {
-                inner.ready.extend(pending.iter());
-                book.promise.keep(durable);
-            });
+            // A sink that sees the receipt must find the events too, and must be woken after both.
+            lane.queue.release(&book.release);
+            lane.queue.announce(|_| book.promise.keep(durable));
         }
     }
 
@@ -225,7 +260,7 @@ impl Writer {
                         "channel {:?} is full: {why}. It takes events again once its sinks deliver or room is made",
                         lane.queue.name
                     );
-                    lane.reporter.fail(text, &*self.disk)
+                    lane.reporter.fail(why.fault(), &text, &*self.disk)
                 }
                 _ => None,
             };

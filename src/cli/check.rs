@@ -116,8 +116,8 @@ fn flow(plan: &Plan, source: Option<&SourcePlan>, channel: usize, sink: Option<&
         source: source.map(|source| stop(&source.name, source.kind)),
         interceptors: source
             .iter()
-            .flat_map(|source| &source.interceptors)
-            .map(|(kind, _)| *kind)
+            .flat_map(|source| &source.interceptors.links)
+            .map(|link| link.kind)
             .collect(),
         channel: stop(&channel.name, channel.kind),
         sink: sink.map(|sink| stop(&sink.who.name, &sink.who.kind)),

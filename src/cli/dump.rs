@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 use serde::Serialize;
-use wal::{FRAME_BYTES, LogView, Ranges, Sequence};
+use wal::{FRAME_BYTES, LogView, Sequence};
 
 use super::target::StoreArguments;
 use super::{Verdict, complain};
@@ -92,7 +92,7 @@ fn dump(arguments: &Arguments, channel: &str, view: &LogView) -> Result<Vec<Stri
     } else {
         state.pending
     };
-    let mut wanted = first_of(&events, arguments.limit.unwrap_or(u64::MAX));
+    let mut wanted = events.lowest(arguments.limit.unwrap_or(u64::MAX));
     let (mut fetcher, mut missed) = (Fetcher::new(view), Vec::new());
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     while !wanted.is_empty() {
@@ -110,7 +110,7 @@ fn dump(arguments: &Arguments, channel: &str, view: &LogView) -> Result<Vec<Stri
                     ingested_ms: batch.ingested_ms(),
                     headers: event.headers().collect(),
                     body: Body::of(event.body()),
-                    reason: state.dead.get(number).map(|(_, reason)| reason.as_str()),
+                    reason: state.dead.get(number).map(|(_, why)| why.reason.as_str()),
                 };
                 serde_json::to_writer(&mut out, &line).map_err(io::Error::from)?;
                 out.write_all(b"\n")?;
@@ -129,13 +129,4 @@ fn write_bodies(out: &mut impl Write, batch: &Batch) -> io::Result<()> {
     batch
         .events()
         .try_for_each(|event| writeln!(out, "{}", printable(event.body())))
-}
-
-fn first_of(events: &Ranges, mut count: u64) -> Ranges {
-    let clipped = events.iter().map(|range| {
-        let taken = count.min(range.end - range.start);
-        count -= taken;
-        range.start..range.start + taken
-    });
-    clipped.collect()
 }

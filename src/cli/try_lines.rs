@@ -131,11 +131,11 @@ fn read_line(input: &mut impl BufRead, number: u64) -> Result<Option<Vec<u8>>, F
 
 fn follow(plan: &Plan, source: &SourcePlan, mut batch: Batch) -> Vec<(Batch, Fate)> {
     let mut fates = Vec::new();
-    for (place, (kind, interceptor)) in (1..).zip(&source.interceptors) {
+    for (place, link) in (1..).zip(&source.interceptors.links) {
         let mut rejected = Vec::new();
-        let passed = interceptor.intercept(batch.clone(), &mut rejected);
+        let passed = link.interceptor.intercept(batch.clone(), &mut rejected);
         if passed.is_empty() && rejected.is_empty() {
-            let reason = format!("by interceptor {place} ({kind})");
+            let reason = format!("by interceptor {place} ({})", link.kind);
             fates.push((batch, Fate::Dropped { reason }));
         }
         let dead = rejected.into_iter();
@@ -154,7 +154,7 @@ fn follow(plan: &Plan, source: &SourcePlan, mut batch: Batch) -> Vec<(Batch, Fat
                 targets.map(|to| plan.channels[source.channels[to.channel]].name.clone()),
             )
         };
-        let fate = match routed.rejected {
+        let fate = match routed.rejected.map(|rejection| rejection.reason) {
             Some(reason) if routed.targets.is_empty() => Fate::Dropped { reason },
             Some(reason) => Fate::DeadLetter { reason },
             None => Fate::Routed {

@@ -9,6 +9,8 @@ mod column;
 mod pile;
 mod stored;
 
+use wal::disk::{Disk, OsDisk};
+
 pub use batch::{Batch, Event};
 pub use builder::BatchBuilder;
 pub use column::{Column, Values};
@@ -19,6 +21,5 @@ pub const MAX_EVENT_BYTES: usize = 16 << 20;
 
 /// The wall clock, in milliseconds since 1970.
 pub fn now_ms() -> u64 {
-    let since = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
-    since.as_millis() as u64
+    OsDisk.wall_ms()
 }

@@ -145,7 +145,7 @@ fn verdict(root: &Path, log: &Surveyed, state: &State, running: bool) -> (Status
     let is_of_sink = |subject: &str| {
         run.sinks
             .iter()
-            .any(|sink| status::sink_subject(sink) == subject)
+            .any(|sink| status::sink_subject(&sink.name) == subject)
     };
     let failing = status::problems(state).filter(|(subject, _)| is_of_sink(subject));
     let failing = failing
@@ -182,7 +182,7 @@ fn verdict(root: &Path, log: &Surveyed, state: &State, running: bool) -> (Status
             [] => "no sink drains it; give it one".into(),
             sinks => format!(
                 "its sinks ({}) hang, or its log cannot commit; see the agent's log",
-                sinks.join(", ")
+                Vec::from_iter(sinks.iter().map(|sink| &*sink.name)).join(", ")
             ),
         });
         (

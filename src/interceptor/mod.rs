@@ -1,5 +1,6 @@
 //! Interceptors, which change, drop or reject a source's events before they are stored.
 
+mod chain;
 mod fixed;
 mod host;
 mod regex_extractor;
@@ -13,6 +14,8 @@ use std::collections::BTreeMap;
 
 use crate::config::{Component, Property};
 use crate::event::{Batch, Column, Values};
+
+pub use chain::{Chain, Link};
 
 /// The built-in types.
 pub const TYPES: &[Component<Box<dyn Interceptor>>] = &[

@@ -2,8 +2,10 @@
 
 use super::registry::{self, Registry, Word};
 use super::{ChannelPlan, Plan, SinkPlan, SourcePlan, sink_groups};
+use crate::channel::Guarantee;
 use crate::channel::SinkName;
 use crate::config::{Declaration, Invalid, Property, Settings, nearest};
+use crate::interceptor::{Chain, Link};
 use crate::selector;
 
 const SOURCES: Property<Vec<String>> = Property::new("sources", "The agent's sources.");
@@ -140,9 +142,11 @@ fn source(
         selector_type.map_or(&any_selector[..], |selector| selector.properties),
     ]
     .concat();
-    let source = registry::build(&registry.sources, "source", own, &common);
+    let build = || registry::build(&registry.sources, "source", own, &common);
+    let source = build();
     let interceptors = all(listed(own, &INTERCEPTORS), |_, own| {
-        registry::build(&registry.interceptors, "interceptor", own, &[])
+        let (kind, built) = registry::build(&registry.interceptors, "interceptor", own, &[])?;
+        Ok(Link::new(kind, built, own))
     });
 
     let mut known = own.require(&selector::CHANNELS)?;
@@ -165,12 +169,18 @@ fn source(
         ));
     }
     let (kind, source) = source?;
+    let has_positions = source.guarantee() == Guarantee::ExactlyOnce;
     Ok(SourcePlan {
+        twin: has_positions.then(build).transpose()?.map(|(_, twin)| twin),
+        interceptors: Chain {
+            source: name.clone(),
+            links: interceptors?,
+        },
         name,
         kind,
         source,
         signature: own.signature(),
-        interceptors: interceptors?,
+
         selector: own.with_value("channels", &known.join(" "), selector_type?.build)?,
         channels: known
             .iter()

@@ -12,7 +12,7 @@ use std::path::Path;
 
 use crate::channel::{ChannelSettings, Sharing, SinkName};
 use crate::config::{self, Entry, Finding, Findings, Invalid, Settings, nearest};
-use crate::interceptor::Interceptor;
+use crate::interceptor::Chain;
 use crate::selector::Selector;
 use crate::sink::Sink;
 use crate::source::Source;
@@ -45,8 +45,10 @@ pub struct SourcePlan {
     pub kind: &'static str,
     /// The source.
     pub source: Box<dyn Source>,
-    /// In order, each with the short name of its type.
-    pub interceptors: Vec<(&'static str, Box<dyn Interceptor>)>,
+    /// A second one, if it has positions. That never runs, so it can be asked for them at any time.
+    pub twin: Option<Box<dyn Source>>,
+    /// Its interceptors.
+    pub interceptors: Chain,
     /// The selector.
     pub selector: Box<dyn Selector>,
     /// Indices into [`Plan::channels`].

@@ -96,7 +96,9 @@ impl Selector for Multiplexing {
         let value = |index| column.and_then(|column| column.get(index));
         let Some(Column::Each(_)) = column else {
             let targets = self.targets(value(0)).to_vec();
-            let rejected = targets.is_empty().then(|| self.why_nowhere(value(0)));
+            let rejected = targets
+                .is_empty()
+                .then(|| self.why_nowhere(value(0)).into());
             return routed.push(Routed {
                 batch,
                 targets,
@@ -132,7 +134,7 @@ impl Selector for Multiplexing {
         routed.extend(nowhere.first().map(|&first| Routed {
             batch: batch.select(&nowhere),
             targets: Vec::new(),
-            rejected: Some(self.why_nowhere(value(first))),
+            rejected: Some(self.why_nowhere(value(first)).into()),
         }));
     }
 

@@ -11,7 +11,7 @@ mod serializer;
 use crate::config::Component;
 
 pub use crate::channel::{
-    Appetite, Events, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage,
+    Appetite, Counter, Events, Failure, Fault, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage,
 };
 
 /// The built-in types.

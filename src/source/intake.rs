@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use wal::disk::Disk;
-use wal::{Change, Owned};
+use wal::Owned;
 
 use super::lineage::{inheritance, without_lineage};
 use super::{Receipt, Saved, Signal, Source, Stopped};
 use crate::channel::status::{Reporter, source_subject};
-use crate::channel::{Inlet, Routed, Target};
+use crate::channel::{Counter, Fault, Inlet, Meter, Routed, Target};
 use crate::event::Batch;
-use crate::interceptor::Interceptor;
+use crate::interceptor::Chain;
 use crate::retry::{Backoff, Throttle};
 use crate::selector::Selector;
 use crate::text::printable;
@@ -39,7 +38,7 @@ pub struct Put {
 pub struct Intake {
     name: String,
     inlet: Inlet,
-    interceptors: Vec<Box<dyn Interceptor>>,
+    interceptors: Chain,
     selector: Box<dyn Selector>,
     orphaned: Vec<(String, Owned)>,
     draining: bool,
@@ -53,7 +52,7 @@ impl Intake {
     pub fn new(
         name: String,
         inlet: Inlet,
-        interceptors: Vec<Box<dyn Interceptor>>,
+        interceptors: Chain,
         selector: Box<dyn Selector>,
     ) -> Intake {
         Intake {
@@ -92,6 +91,7 @@ impl Intake {
             let (Err(failure), Ok(()), false) = (result, flushed, signal.is_stopped()) else {
                 return;
             };
+            self.meter().add(Counter::GenericProcessingFail, 1);
             self.problem("", Some(format!("{failure}. It keeps trying")));
             if disk.ticks_ms() - started_ms >= HEALTHY_MS {
                 backoff.reset();
@@ -124,6 +124,11 @@ impl Intake {
     /// The source's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Its meter. Events, batches and failures are counted for it.
+    pub fn meter(&self) -> &Meter {
+        self.inlet.meter()
     }
 
     /// What the source has stored, as far as it is durable.
@@ -176,16 +181,11 @@ impl Intake {
     /// As [`put`](Self::put), for a task.
     pub async fn put_async(&self, put: Put) -> Receipt {
         self.problem("", None);
+        let received = put.batches.iter().map(|batch| batch.len() as u64).sum();
         let mut routed = Vec::new();
         for batch in put.batches {
             let mut rejected = Vec::new();
-            let intercept =
-                |batch, interceptor: &dyn Interceptor| interceptor.intercept(batch, &mut rejected);
-            let batch = self
-                .interceptors
-                .iter()
-                .map(Box::as_ref)
-                .fold(batch, intercept);
+            let batch = self.interceptors.run(batch, &[], &mut rejected);
             self.selector.route(batch, &mut routed);
             routed.extend(rejected.into_iter().map(|(batch, reason)| Routed {
                 batch,
@@ -197,7 +197,7 @@ impl Intake {
             }));
         }
         routed.iter().for_each(|routed| self.tell_of_strays(routed));
-        self.inlet.put(routed, put.positions).await
+        self.inlet.put(received, routed, put.positions).await
     }
 
     /// Logs, at a limited rate, events that no sink will get.
@@ -212,7 +212,8 @@ impl Intake {
             } else {
                 "become dead letters of"
             };
-            let (source, channel, why) = (&self.name, keeper.name(), printable(why.as_bytes()));
+            let (source, channel, why) =
+                (&self.name, keeper.name(), printable(why.reason.as_bytes()));
             tracing::warn!("source {source:?}: some events {fate} channel {channel:?}: {why}");
         }
     }
@@ -221,7 +222,11 @@ impl Intake {
     /// `inspect`. `None` says that nothing is.
     pub fn problem(&self, subject: &str, text: Option<String>) {
         match text {
-            Some(text) => self.report(subject, &text, Reporter::fail),
+            Some(text) => {
+                self.meter()
+                    .add(Counter::EventReadFail, u64::from(!subject.is_empty()));
+                self.report(subject, &text, Fault::Other);
+            }
             None => {
                 let mut problems = self.problems.lock();
                 if let Some(change) = problems.get_mut(subject).and_then(Reporter::clear) {
@@ -234,15 +239,10 @@ impl Intake {
     /// As [`problem`](Self::problem), for a text that holds a count. `inspect` shows the latest,
     /// at the cost of a commit for each, so the caller sets the pace.
     pub fn recount(&self, subject: &str, text: &str) {
-        self.report(subject, text, Reporter::recount);
+        self.report(subject, text, Fault::Mishaps);
     }
 
-    fn report(
-        &self,
-        subject: &str,
-        text: &str,
-        note: fn(&mut Reporter, String, &dyn Disk) -> Option<Change>,
-    ) {
+    fn report(&self, subject: &str, text: &str, fault: Fault) {
         let channel = self.inlet.keeper();
         let mut problems = self.problems.lock();
         if problems.len() >= MAX_PROBLEMS {
@@ -253,7 +253,7 @@ impl Intake {
         let reporter = || Reporter::new(channel.view(), source_subject(&self.name, subject));
         let reporter = problems.entry(subject.to_owned()).or_insert_with(reporter);
         let text = format!("source {:?}: {text}", self.name);
-        if let Some(change) = note(reporter, text, &**channel.disk()) {
+        if let Some(change) = reporter.fail(fault, &text, &**channel.disk()) {
             channel.commit_soon(change);
         }
     }

@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::Component;
 
-pub use crate::channel::{Failure as SourceError, Guarantee, Receipt, Signal, Stopped};
+pub use crate::channel::{Counter, Failure as SourceError, Guarantee, Receipt, Signal, Stopped};
 pub use intake::{Intake, Put};
 
 /// The built-in types.

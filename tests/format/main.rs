@@ -84,7 +84,12 @@ fn every_format_opens_whole_in_the_binary() {
             (&json!({"k": "é"}), &json!({}))
         );
         assert_eq!(copies[3]["body_bytes"], json!(b"two\nlines\xff"));
-        assert_eq!(dump(&agent, &["--channel=old"]).len(), 4);
+        assert_eq!(dump(&agent, &["--channel=old"]).len(), 1);
+        let unfinished = dump(&agent, &["--channel=old", "--dead-letters"]);
+        assert_eq!(
+            Vec::from_iter(unfinished.iter().map(|event| &event["number"])),
+            [3]
+        );
         let dead = dump(&agent, &["--channel=c1", "--dead-letters"]);
         assert_eq!(
             Vec::from_iter(dead.iter().map(|event| &event["reason"])),

@@ -8,7 +8,7 @@ use flume_wal::channel::Step;
 use flume_wal::event::{Batch, BatchBuilder};
 use flume_wal::source::Put;
 use wal::disk::sim::{Image, SimDisk};
-use wal::{Change, ClaimId, Damage, Harm, codec};
+use wal::{Change, ClaimId, Damage, Harm, Origin, Rejection, codec};
 
 use crate::{CONFIG, simulated};
 
@@ -59,6 +59,9 @@ pub fn fixture(to: &Path) {
             }),
             Change::Acknowledge,
         ]);
+        if life == 0 {
+            wiring.channels[1].commit(amendments());
+        }
         commit(&wiring);
         // The sink writes its claim, and dies before the settlement.
         for _ in 0..3 {
@@ -71,6 +74,26 @@ pub fn fixture(to: &Path) {
     ["/store", "/out"]
         .iter()
         .for_each(|top| copy_out(&image, Path::new(top), to));
+}
+
+/// Of four events, one is requeued, one purged, one moved, and one left a dead letter.
+fn amendments() -> Vec<Change> {
+    let origin = Some(Origin {
+        source: "r1".into(),
+        passed: vec![7],
+    });
+    vec![
+        Change::Reject {
+            events: (0..4).into(),
+            reason: Rejection {
+                reason: "on the way in".into(),
+                origin,
+            },
+        },
+        Change::Requeue((0..1).into()),
+        Change::Purge((1..2).into()),
+        Change::Move((2..3).into()),
+    ]
 }
 
 fn commit(wiring: &Wiring) {

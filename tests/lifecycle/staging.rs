@@ -102,5 +102,5 @@ fn staged_events_stay_in_the_log_without_filling_it_and_are_claimed_at_a_stop() 
     writer.join().unwrap();
     let state = view.state();
     assert_eq!((state.counters.delivered, state.pending.count()), (99, 0));
-    assert_eq!(state.dead.get(7), Some((7..8, &"unlucky".to_owned())));
+    assert_eq!(state.dead.get(7), Some((7..8, &"unlucky".into())));
 }

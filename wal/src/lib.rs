@@ -30,7 +30,10 @@ pub use log::{Entry, Limits, Log, Payload};
 pub use ranges::{Ranges, Sequence, Spans};
 pub use reader::{Found, LogView, Reader};
 pub use recovery::{Surveyed, survey};
-pub use state::{Change, Claim, ClaimId, Counters, Damage, Harm, Owned, Segment, State, Update};
+pub use state::{
+    Change, Claim, ClaimId, Counters, Damage, Harm, Origin, Owned, Rejection, Segment, Settled,
+    State, Update,
+};
 pub use store::{LogSpec, Options, Store, forget, is_locked, newest_values};
 pub use verify::verify_segment;
 

@@ -93,6 +93,16 @@ impl<V: Clone + Eq> Spans<V> {
 }
 
 impl Ranges {
+    /// The lowest `count` of them.
+    pub fn lowest(&self, mut count: u64) -> Ranges {
+        let clipped = self.iter().map_while(|range| {
+            let taken = count.min(range.end - range.start);
+            count -= taken;
+            (taken > 0).then_some(range.start..range.start + taken)
+        });
+        clipped.collect()
+    }
+
     /// Adds the events in `range`.
     pub fn insert(&mut self, range: Range<Sequence>) {
         self.set(range, ());

@@ -11,6 +11,7 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Proxy, StatusCode, Url, redirect};
 
 use crate::config::{Declaration, Invalid, Property, Settings, Value};
+use crate::sink::Fault;
 
 const ENDPOINT: Property<HttpUrl> = Property::new(
     "endpoint",
@@ -78,6 +79,7 @@ pub struct Endpoint {
 #[error("its endpoint {}: {why}", if *.was_sent { "gave no answer" } else { "cannot be reached" })]
 pub struct Unanswered {
     pub was_sent: bool,
+    pub fault: Fault,
     why: String,
 }
 
@@ -185,6 +187,11 @@ impl From<reqwest::Error> for Unanswered {
         let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
         Unanswered {
             was_sent: !error.is_connect() && !error.is_builder(),
+            fault: if error.is_timeout() {
+                Fault::Silent
+            } else {
+                Fault::of(&error)
+            },
             why: causes.last().unwrap_or(&error).to_string(),
         }
     }

@@ -12,7 +12,9 @@ use bytes::Bytes;
 use wal::Sequence;
 use wal::disk::Disk;
 
-use super::{Appetite, Events, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage};
+use super::{
+    Appetite, Events, Failure, Fault, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage,
+};
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
 use crate::declarations;
 use crate::retry::Throttle;
@@ -190,8 +192,10 @@ impl Http {
     ) -> Result<bool, Failure> {
         let count = events.len() as u64;
         let answer = self.endpoint.post(self.body(events));
-        let status = answer
-            .inspect_err(|error| progress.possible_repeats += count * u64::from(error.was_sent))?;
+        let status = answer.map_err(|error| {
+            progress.possible_repeats += count * u64::from(error.was_sent);
+            error.fault.because(error)
+        })?;
         let fate = self.policy.fate(status.as_u16());
         let goes_again = fate == Fate::Again || (fate == Fate::Never && count > 1);
         if goes_again && policy::may_have_arrived(status.as_u16()) {
@@ -204,7 +208,14 @@ impl Http {
                     .delivered
                     .extend(runs.map(|run| run[0].0..run[0].0 + run.len() as u64));
             }
-            (Fate::Again, _) => return Err(format!("its endpoint answered {status}").into()),
+            (Fate::Again, _) => {
+                let fault = match status.as_u16() {
+                    401 | 403 | 407 => Fault::Denied,
+                    429 | 500.. => Fault::Unreachable,
+                    _ => Fault::Other,
+                };
+                return Err(fault.because(format!("its endpoint answered {status}")));
+            }
             (Fate::Never, &[(number, _)]) => {
                 claim.check_dead_letter_room()?;
                 let reason = format!("the http sink's endpoint answered {status}");

@@ -25,6 +25,12 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// What must stay free on a volume of `total_bytes`.
+    pub fn min_free_on(self, total_bytes: u64) -> u64 {
+        let default = (500 << 20).min(total_bytes / 20);
+        self.min_free_bytes.unwrap_or(default)
+    }
+
     pub(super) fn smallest_segment(self) -> u64 {
         self.min_segment_bytes.unwrap_or(MIN_SEGMENT_BYTES)
     }
@@ -210,8 +216,7 @@ impl Log {
             .disk
             .space(dir)
             .doing("measure the volume of", dir)?;
-        let default = (500 << 20).min(space.total_bytes / 20);
-        let min = self.limits.min_free_bytes.unwrap_or(default);
+        let min = self.limits.min_free_on(space.total_bytes);
         if space.free_bytes.saturating_sub(bytes) < min {
             return Err(self.full(Full::FreeSpace(min)));
         }

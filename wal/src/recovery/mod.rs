@@ -16,6 +16,7 @@ pub(crate) use replay::Reading;
 use replay::{Replayed, replay};
 
 /// A log that a store has, or should have.
+#[derive(Clone)]
 pub struct Surveyed {
     /// The name of its channel.
     pub name: String,

@@ -34,7 +34,7 @@ pub enum Change {
         /// The events.
         events: Ranges,
         /// Why they can never be delivered.
-        reason: String,
+        reason: Rejection,
     },
     /// This many events were not offered to the log, because it was full and optional.
     Skipped(u64),
@@ -44,6 +44,39 @@ pub enum Change {
     Acknowledge,
     /// A source that keeps its position here dropped this many events, which had no channel.
     Unrouted(u64),
+    /// Dead letters are pending again.
+    Requeue(Ranges),
+    /// An operator destroys these dead letters.
+    Purge(Ranges),
+    /// These events leave, as the same round appends what becomes of them to this log or another.
+    Move(Ranges),
+}
+
+/// Why events are dead letters.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rejection {
+    /// For a person.
+    pub reason: String,
+    /// Set if they were rejected on their way in, and so are not yet fit for any sink.
+    pub origin: Option<Origin>,
+}
+
+/// How far events had come on their way in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The name of their source.
+    pub source: String,
+    /// A mark for each of the source's steps that they have been through.
+    pub passed: Vec<u32>,
+}
+
+impl<T: Into<String>> From<T> for Rejection {
+    fn from(reason: T) -> Rejection {
+        Rejection {
+            reason: reason.into(),
+            origin: None,
+        }
+    }
 }
 
 /// Changes to the values of one owner.

@@ -1,7 +1,8 @@
 //! What a log's commits add up to. A snapshot and a checkpoint are both this, encoded.
 //!
 //! The writer and recovery change it through the same [`State::apply`], so they cannot disagree.
-//! The books always balance: `next` = delivered + pending + dead letters + lost.
+//! The books always balance: `next` = delivered + pending + dead letters + lost, plus what an
+//! operator has purged or moved.
 
 mod change;
 
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::format::Record;
 use crate::{Epoch, LogId, Place, Ranges, SegmentId, Sequence, Spans};
 
-pub use change::{Change, Claim, ClaimId, Damage, Harm, Owned, Update};
+pub use change::{Change, Claim, ClaimId, Damage, Harm, Origin, Owned, Rejection, Update};
 
 /// Reports of damage that are kept. The counters go on beyond that.
 const KEPT_DAMAGE: usize = 100;
@@ -32,7 +33,7 @@ pub struct State {
     /// Events that are not yet delivered, claimed ones included.
     pub pending: Ranges,
     /// Dead letters, with their reasons.
-    pub dead: Spans<String>,
+    pub dead: Spans<Rejection>,
     /// The segment that holds each pending event and each dead letter.
     pub homes: Spans<SegmentId>,
     /// The segments that hold such events, or commits that recovery may need.
@@ -47,6 +48,8 @@ pub struct State {
     pub shared: BTreeMap<LogId, Epoch>,
     /// Totals since the log was created.
     pub counters: Counters,
+    /// What each sink has delivered, by name.
+    pub settled: BTreeMap<String, Settled>,
     /// Damage that no operator has acknowledged.
     pub damage: Vec<Damage>,
     /// When events were last delivered, or came to an empty log, by the wall clock.
@@ -66,6 +69,19 @@ pub struct Counters {
     pub skipped: u64,
     /// Never accepted, because their source's selector gave them no channel.
     pub unrouted: u64,
+    /// Dead letters that an operator destroyed.
+    pub purged: u64,
+    /// Sent on their way anew by an operator, and so accepted again by this log or another.
+    pub moved: u64,
+}
+
+/// What one sink has delivered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settled {
+    /// How many events.
+    pub events: u64,
+    /// When it last did, by the wall clock.
+    pub at_ms: u64,
 }
 
 /// What is known of a segment.
@@ -112,6 +128,7 @@ impl State {
             owners: BTreeMap::new(),
             shared: BTreeMap::new(),
             counters: Counters::default(),
+            settled: BTreeMap::new(),
             damage: Vec::new(),
             moved_on_ms: 0,
         }
@@ -177,13 +194,7 @@ impl State {
             Change::Claim(id, claim) => {
                 self.claims.insert(*id, claim.clone());
             }
-            Change::Settle(id, events) => {
-                self.claims.remove(id);
-                let delivered = self.pending.among(events);
-                add(&mut self.counters.delivered, delivered.count());
-                self.moved_on_ms = record.at_ms;
-                self.retire(&delivered);
-            }
+            Change::Settle(id, events) => self.settle(*id, events, record.at_ms),
             Change::Void {
                 id,
                 possible_repeats,
@@ -208,7 +219,35 @@ impl State {
             Change::Skipped(events) => add(&mut self.counters.skipped, *events),
             Change::Damaged(damage) => self.suffer(damage),
             Change::Acknowledge => self.damage.clear(),
+            Change::Requeue(events) => {
+                if self.pending.is_empty() {
+                    self.moved_on_ms = record.at_ms;
+                }
+                self.pending.extend(self.dead.among(events).iter());
+                self.dead.subtract(events);
+            }
+            Change::Purge(events) => {
+                let purged = self.dead.among(events);
+                add(&mut self.counters.purged, purged.count());
+                self.retire(&purged);
+            }
+            Change::Move(events) => {
+                add(&mut self.counters.moved, self.homes.among(events).count());
+                self.retire(events);
+            }
         }
+    }
+
+    fn settle(&mut self, id: ClaimId, events: &Ranges, at_ms: u64) {
+        let delivered = self.pending.among(events);
+        if let Some(claim) = self.claims.remove(&id) {
+            let settled = self.settled.entry(claim.sink).or_default();
+            add(&mut settled.events, delivered.count());
+            settled.at_ms = at_ms;
+        }
+        add(&mut self.counters.delivered, delivered.count());
+        self.moved_on_ms = at_ms;
+        self.retire(&delivered);
     }
 
     fn update(&mut self, update: &Update, epoch: Epoch) {
