@@ -6,10 +6,6 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
 use crate::event::{Batch, Column};
-use crate::text::printable;
-
-/// How much of a bad header goes into the reason for a dead letter.
-const SHOWN_BYTES: usize = 40;
 
 /// Where the escapes of time get theirs. By default it is the `timestamp` header, in the local zone.
 ///
@@ -66,12 +62,10 @@ impl Clock {
     }
 }
 
-/// The time that a `timestamp` header gives.
-pub(super) fn parse(header: &str) -> Result<Timestamp, String> {
+/// The time that a `timestamp` header gives. The reason does not quote the header, as the books
+/// keep each different one.
+pub fn time_of(header: &str) -> Result<Timestamp, &'static str> {
     let time = header.parse().ok();
     let time = time.and_then(|ms| Timestamp::from_millisecond(ms).ok());
-    time.ok_or_else(|| {
-        let shown = printable(&header.as_bytes()[..header.len().min(SHOWN_BYTES)]);
-        format!("its `timestamp` header, \"{shown}\", is not a time in milliseconds since 1970")
-    })
+    time.ok_or("its `timestamp` header is not a time in milliseconds since 1970")
 }

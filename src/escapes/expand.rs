@@ -31,7 +31,7 @@ impl Template {
         &self,
         batch: &Batch,
         clock: &Clock,
-        mut each: impl FnMut(Range<usize>, Result<&str, &str>),
+        mut each: impl FnMut(Range<usize>, Result<&str, &'static str>),
     ) {
         if batch.is_empty() {
             return;
@@ -40,18 +40,15 @@ impl Template {
         let (mut text, mut next) = (String::new(), String::new());
         let (mut start, mut outcome) = (0, expander.write(0, &mut text));
         let varying = if expander.varies() { batch.len() } else { 0 };
-        let mut give = |run, outcome: &Result<(), String>, text: &str| {
-            each(run, outcome.as_ref().map(|()| text).map_err(String::as_str));
-        };
         for index in 1..varying {
             let next_outcome = expander.write(index, &mut next);
             if next != text || next_outcome != outcome {
-                give(start..index, &outcome, &text);
+                each(start..index, outcome.map(|()| &*text));
                 std::mem::swap(&mut text, &mut next);
                 (start, outcome) = (index, next_outcome);
             }
         }
-        give(start..batch.len(), &outcome, &text);
+        each(start..batch.len(), outcome.map(|()| &*text));
     }
 }
 
@@ -80,10 +77,10 @@ impl<'a> Expander<'a> {
     }
 
     /// Replaces `text` with that of the event at `index`.
-    fn write(&mut self, index: usize, text: &mut String) -> Result<(), String> {
+    fn write(&mut self, index: usize, text: &mut String) -> Result<(), &'static str> {
         text.clear();
         let header = self.times.and_then(|times| times.get(index));
-        let time = header.map_or(Ok(self.ingested), clock::parse)?;
+        let time = header.map_or(Ok(self.ingested), clock::time_of)?;
         if self.uses_time {
             self.turn_to(time);
         }

@@ -11,7 +11,7 @@ use crate::config::Value;
 use crate::java_time::{DatePattern, Dialect};
 use crate::machine;
 
-pub use clock::{Clock, RoundUnit};
+pub use clock::{Clock, RoundUnit, time_of};
 
 /// A text with escapes. It can be the type of a property.
 #[derive(Clone, Debug, Default)]

@@ -78,12 +78,7 @@ fn rounding_floors_a_field_of_the_zones_calendar() {
 #[test]
 fn neighbours_with_the_same_text_form_a_run() {
     let times = ["1000", "59000", "soon", "99999999999999999", "60000"];
-    let expected = [
-        (0..2, "00"),
-        (2..3, "refused"),
-        (3..4, "refused"),
-        (4..5, "01"),
-    ];
+    let expected = [(0..2, "00"), (2..4, "refused"), (4..5, "01")];
     assert_eq!(
         runs("%M", &clock("UTC", None), "timestamp", &times),
         expected.map(|(run, text)| (run, text.to_owned()))
