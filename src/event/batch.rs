@@ -79,7 +79,20 @@ impl Batch {
 
     /// The events, in order.
     pub fn events(&self) -> impl ExactSizeIterator<Item = Event<'_>> {
-        (0..self.len).map(|index| Event { batch: self, index })
+        self.events_in(0..self.len)
+    }
+
+    /// The events at `places`.
+    pub fn events_in(&self, places: Range<usize>) -> impl ExactSizeIterator<Item = Event<'_>> {
+        places.map(|index| Event { batch: self, index })
+    }
+
+    /// Where in [`text`](Self::text) the events at `places` are.
+    pub fn span_of(&self, places: Range<usize>) -> Range<usize> {
+        if places == (0..self.len) {
+            return 0..self.text.len();
+        }
+        self.offset(places.start)..self.offset(places.end)
     }
 
     /// The column of the header `name`.

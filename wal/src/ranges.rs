@@ -25,6 +25,11 @@ impl<V: Clone + Eq> Spans<V> {
         self.count
     }
 
+    /// The number of ranges, which is what memory and a commit pay for.
+    pub fn fragments(&self) -> usize {
+        self.map.len()
+    }
+
     /// Whether there are no events.
     pub fn is_empty(&self) -> bool {
         self.count == 0

@@ -71,6 +71,10 @@ pub trait Disk: Send + Sync {
     fn stat(&self, path: &Path) -> io::Result<Stat>;
     /// Renames a file within its directory, replacing any file at `to`.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Renames a file, and fails if `to` is taken.
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
+        look_and_rename(self, from, to)
+    }
     /// Removes a file.
     fn remove(&self, path: &Path) -> io::Result<()>;
     /// Makes a directory's entries durable.
@@ -116,6 +120,15 @@ pub trait File: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// The file's facts.
     fn stat(&self) -> io::Result<Stat>;
+}
+
+/// For a file system that cannot refuse a taken name in one step.
+fn look_and_rename(disk: &(impl Disk + ?Sized), from: &Path, to: &Path) -> io::Result<()> {
+    disk.stat(from)?;
+    match disk.stat(to) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => disk.rename(from, to),
+        found => found.and(Err(io::ErrorKind::AlreadyExists.into())),
+    }
 }
 
 /// Makes sure that `dir` and its parents exist, durably.

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use bytes::Bytes;
 use memmap2::{MmapMut, MmapOptions};
-use rustix::fs::{Advice, FallocateFlags, OFlags};
+use rustix::fs::{Advice, CWD, FallocateFlags, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::{Access, Disk, File, Lock, Open, Space, Stat};
@@ -72,6 +72,14 @@ impl Disk for OsDisk {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         fs::rename(from, to)
+    }
+
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
+        match rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+            // NFS, for one.
+            Err(Errno::INVAL | Errno::NOSYS) => super::look_and_rename(self, from, to),
+            renamed => Ok(renamed?),
+        }
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
