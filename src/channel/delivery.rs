@@ -163,7 +163,8 @@ impl Delivery {
             self.finish_first()?;
             return Ok(Step::Again);
         }
-        if (stopping || hurried) && !self.flushed {
+        let is_hoarding = || !self.staged.is_empty() && self.channel.queue.is_filling();
+        if !self.flushed && (stopping || hurried || is_hoarding()) {
             self.flushed = true;
             self.call(|sink, stage| sink.flush(stage))?;
             return Ok(Step::Again);
@@ -171,7 +172,7 @@ impl Delivery {
         if stopping {
             return Ok(Step::Done);
         }
-        if (is_due || hurried) && is_under_way(&self.settling) {
+        if (is_due || hurried) && (is_under_way(&self.settling) || is_under_way(&self.voiding)) {
             // A file that is rolled may be carried off, and with it the evidence for a claim.
             self.channel.committer.urge();
             return Ok(Step::Wait(None));
@@ -232,14 +233,22 @@ impl Delivery {
             meter: &self.meter,
             claims: Vec::new(),
             rejected: Vec::new(),
+            unwanted: Ranges::default(),
         };
         method(&mut *self.sink, &mut stage)?;
         let Stage {
-            claims, rejected, ..
+            claims,
+            rejected,
+            unwanted,
+            ..
         } = stage;
         self.channel
             .check_dead_letter_room(rejected.iter().map(|(events, _)| events.count()).sum())?;
 
+        if !unwanted.is_empty() {
+            self.unstage(&unwanted);
+            self.channel.queue.release(&unwanted);
+        }
         for (events, reason) in rejected {
             self.unstage(&events);
             let reason = reason.into();
@@ -282,6 +291,7 @@ impl Delivery {
         };
         let mut claim = OpenClaim {
             channel: &self.channel,
+            owner: &self.owner,
             fetcher: &mut self.fetcher,
             meter: &self.meter,
             events: &first.claim.events,

@@ -280,8 +280,12 @@ impl Channel {
 
     fn set_staged(&self, sink: &str, events: u64) {
         let mut inner = self.queue.inner.lock();
-        if inner.staged.get(sink).copied().unwrap_or(0) != events {
+        let before = inner.staged.get(sink).copied().unwrap_or(0);
+        if before != events {
             inner.staged.insert(sink.to_owned(), events);
+            if events > before {
+                self.commit_soon(status::set_staged_ms(self.disk().wall_ms()));
+            }
             self.commit_soon(status::set_staged(inner.staged.values().sum()));
         }
     }

@@ -94,6 +94,16 @@ impl Queue {
         }
     }
 
+    /// Whether undelivered events take so much of the log that staged ones should be claimed now,
+    /// before a source has to wait or an optional channel to skip.
+    pub fn is_filling(&self) -> bool {
+        let state = self.view.state();
+        let held = state.segments.values().filter(|segment| segment.live > 0);
+        let held_bytes: u64 = held.map(|segment| segment.file_bytes).sum();
+        let max_bytes = self.settings.limits.max_bytes;
+        max_bytes.is_some_and(|max| held_bytes > max / 4 * 3)
+    }
+
     /// Changes something that sinks may be waiting for, and wakes them.
     pub fn announce(&self, change: impl FnOnce(&mut Inner)) {
         let mut inner = self.inner.lock();

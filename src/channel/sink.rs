@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wal::disk::Disk;
-use wal::{Change, Ranges};
+use wal::{Change, Ranges, Update};
 
 use super::{Channel, Events, Fetcher, Meter, status};
 
@@ -52,12 +52,13 @@ pub trait Sink: Send {
         None
     }
 
-    /// Does timed work. All earlier claims are durably settled by then, so a file can be rolled.
+    /// Does timed work. All earlier claims are durably settled or void by then, so a file can be
+    /// rolled.
     fn tick(&mut self, _stage: &mut Stage) -> Result<(), Failure> {
         Ok(())
     }
 
-    /// Claims all that is staged, because the agent stops or the log is full.
+    /// Claims all that is staged, because the agent stops or the log is filling up.
     fn flush(&mut self, _stage: &mut Stage) -> Result<(), Failure> {
         Ok(())
     }
@@ -113,6 +114,7 @@ pub struct Stage<'a> {
     pub(super) meter: &'a Meter,
     pub(super) claims: Vec<(Ranges, Vec<u8>)>,
     pub(super) rejected: Vec<(Ranges, String)>,
+    pub(super) unwanted: Ranges,
 }
 
 impl Stage<'_> {
@@ -127,18 +129,57 @@ impl Stage<'_> {
         self.rejected.push((events, reason.into()));
     }
 
+    /// Returns staged events to the channel, which offers them again before later ones.
+    pub fn put_back(&mut self, events: &Ranges) {
+        self.unwanted.extend(events.iter());
+    }
+
     /// Stores a value, or removes it, and waits until that is durable: the name of a temporary
     /// file before it is created, say.
     pub fn note(&self, key: &str, value: Option<Vec<u8>>) -> Result<(), Failure> {
+        self.note_all(vec![(key.to_owned(), value)])
+    }
+
+    /// As [`note`](Self::note), for any number of values in one commit. All that the sink decided
+    /// in earlier calls is durable by then too.
+    pub fn note_all(&self, values: Vec<(String, Option<Vec<u8>>)>) -> Result<(), Failure> {
         Ok(self
             .channel
-            .commit(vec![status::set(self.owner, key, value)])
+            .commit(vec![update(self.owner, values)])
             .wait()?)
     }
 
     /// The sink's meter. Events, batches and failures are counted for it.
     pub fn meter(&self) -> &Meter {
         self.meter
+    }
+
+    /// Takes over the notes of the sinks of its type that have left the channel, but for keys that
+    /// it has itself. Their claims are void by then.
+    pub fn inherit_notes(&self) -> Result<(), Failure> {
+        self.channel.commit(Vec::new()).wait()?;
+        let (own, state) = (self.notes(), self.channel.view().state());
+        let (sinks, mut changes) = (status::run(&state).sinks, Vec::new());
+        // An owner is `sink TYPE NAME`, and a name has no blank.
+        let of_type = self.owner.trim_end_matches(|c| c != ' ');
+        for (owner, owned) in &state.owners {
+            let has_left = |name| !sinks.iter().any(|sink| sink == name);
+            if owner.strip_prefix(of_type).is_some_and(has_left) && !owned.values.is_empty() {
+                let new = owned
+                    .values
+                    .iter()
+                    .filter(|(key, _)| !own.contains_key(*key));
+                let taken = new.map(|(key, value)| (key.clone(), Some(value.clone())));
+                let removed = owned.values.keys().map(|key| (key.clone(), None));
+                changes.push(update(self.owner, taken.collect()));
+                changes.push(update(owner, removed.collect()));
+            }
+        }
+        drop(state);
+        if !changes.is_empty() {
+            self.channel.commit(changes).wait()?;
+        }
+        Ok(())
     }
 
     /// What this sink has stored.
@@ -155,6 +196,7 @@ impl Stage<'_> {
 /// A claim that is durable and is to be finished.
 pub struct OpenClaim<'a> {
     pub(super) channel: &'a Channel,
+    pub(super) owner: &'a str,
     pub(super) fetcher: &'a mut Fetcher,
     pub(super) meter: &'a Meter,
     pub(super) events: &'a Ranges,
@@ -184,6 +226,13 @@ impl<'a> OpenClaim<'a> {
         self.meter
     }
 
+    /// Removes [notes](Stage::note), no later than the claim is settled. It does not wait.
+    pub fn forget_notes(&self, keys: impl Iterator<Item = String>) {
+        let removed = keys.map(|key| (key, None));
+        self.channel
+            .commit_soon(update(self.owner, removed.collect()));
+    }
+
     /// Fails if the channel has no room for another dead letter.
     pub fn check_dead_letter_room(&self) -> Result<(), Failure> {
         self.channel.check_dead_letter_room(1)
@@ -204,4 +253,9 @@ impl<'a> OpenClaim<'a> {
     pub fn disk(&self) -> &'a Arc<dyn Disk> {
         self.channel.disk()
     }
+}
+
+fn update(owner: &str, values: Vec<(String, Option<Vec<u8>>)>) -> Change {
+    let owner = owner.to_owned();
+    Change::Update(Update { owner, values })
 }

@@ -14,6 +14,7 @@ use crate::text::printable;
 const RUN: &str = "run";
 const PROBLEMS: &str = "problems";
 const STAGED: &str = "staged";
+const STAGED_MS: &str = "at";
 
 /// The subject of a channel's own problem, which is that it is full.
 pub const CHANNEL: &str = "channel";
@@ -131,6 +132,16 @@ pub fn staged(state: &State) -> u64 {
         .value(STAGED, STAGED)
         .and_then(codec::decode)
         .unwrap_or(0)
+}
+
+/// When a sink last staged events, by the wall clock.
+pub fn staged_ms(state: &State) -> u64 {
+    let stored = state.value(STAGED, STAGED_MS);
+    stored.and_then(codec::decode).unwrap_or(0)
+}
+
+pub(super) fn set_staged_ms(wall_ms: u64) -> Change {
+    set(STAGED, STAGED_MS, Some(codec::encode(&wall_ms)))
 }
 
 pub(super) fn set_staged(events: u64) -> Change {

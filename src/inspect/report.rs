@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
-use wal::{LogView, State, Surveyed};
+use wal::{LogView, Sequence, State, Surveyed};
 
 use super::{Survey, remedy};
 use crate::channel::Fetcher;
@@ -100,9 +100,12 @@ fn channel(root: &Path, log: &Surveyed, running: bool) -> ChannelReport {
             ..ChannelReport::default()
         };
     };
-    let oldest_age_ms = oldest_ms(view).map(|oldest| now_ms().saturating_sub(oldest));
+    let first = view.state().pending.first().map(|range| range.start);
+    let oldest_ms = first.and_then(|first| ingested_ms(view, first));
+    let oldest_age_ms = oldest_ms.map(|oldest| now_ms().saturating_sub(oldest));
+    let moved_on_ms = moved_on_ms(view);
     let state = view.state();
-    let (status, reason) = verdict(root, log, &state, running);
+    let (status, reason) = verdict(root, log, &state, running, moved_on_ms);
     ChannelReport {
         name,
         directory,
@@ -131,16 +134,34 @@ fn channel(root: &Path, log: &Surveyed, running: bool) -> ChannelReport {
     }
 }
 
-/// When the first pending event was ingested.
-fn oldest_ms(view: &LogView) -> Option<u64> {
-    let first = view.state().pending.first()?.start;
+/// When the channel last moved on. A sink that fills one file for hours settles nothing, so its
+/// staging counts, and so does the coming of the first event that it has yet to take.
+fn moved_on_ms(view: &LogView) -> u64 {
+    let state = view.state();
+    let (settled_ms, staged_ms) = (state.moved_on_ms, status::staged_ms(&state));
+    let staged = status::staged(&state);
+    let first_waiting = state.next - state.pending.count().saturating_sub(staged);
+    drop(state);
+    match staged {
+        0 => settled_ms,
+        _ => (settled_ms.max(staged_ms)).max(ingested_ms(view, first_waiting).unwrap_or(0)),
+    }
+}
+
+fn ingested_ms(view: &LogView, event: Sequence) -> Option<u64> {
     let (events, _) = Fetcher::new(view)
-        .load(&mut (first..first + 1).into(), 1)
+        .load(&mut (event..event + 1).into(), 1)
         .ok()?;
     Some(events.batches().next()?.ingested_ms())
 }
 
-fn verdict(root: &Path, log: &Surveyed, state: &State, running: bool) -> (Status, String) {
+fn verdict(
+    root: &Path,
+    log: &Surveyed,
+    state: &State,
+    running: bool,
+    moved_on_ms: u64,
+) -> (Status, String) {
     let run = status::run(state);
     let is_of_sink = |subject: &str| {
         run.sinks
@@ -160,9 +181,7 @@ fn verdict(root: &Path, log: &Surveyed, state: &State, running: bool) -> (Status
     } else {
         failing.as_ref().map_or(0, |problem| problem.seen_ms)
     };
-    let since_ms = state
-        .moved_on_ms
-        .max(failing_since.unwrap_or(run.started_ms));
+    let since_ms = moved_on_ms.max(failing_since.unwrap_or(run.started_ms));
     let stalled_ms = until_ms.saturating_sub(since_ms);
     let why = failing.map(|problem| problem.text);
 
