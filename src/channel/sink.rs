@@ -163,7 +163,7 @@ impl Stage<'_> {
         // An owner is `sink TYPE NAME`, and a name has no blank.
         let of_type = self.owner.trim_end_matches(|c| c != ' ');
         for (owner, owned) in &state.owners {
-            let has_left = |name| !sinks.iter().any(|sink| sink == name);
+            let has_left = |name| !sinks.iter().any(|sink| sink.name == name);
             if owner.strip_prefix(of_type).is_some_and(has_left) && !owned.values.is_empty() {
                 let new = owned
                     .values
