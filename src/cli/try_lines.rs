@@ -79,7 +79,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
         for (name, value) in &arguments.headers {
             batch.set_header(name, value.as_str().into());
         }
-        for (batch, fate) in follow(&plan, source, batch) {
+        for (batch, fate) in follow(&plan, source, batch)? {
             is_well &= !matches!(fate, Fate::DeadLetter { .. });
             for event in batch.events() {
                 let (body, headers) = (Body::of(event.body()), event.headers().collect());
@@ -129,24 +129,26 @@ fn read_line(input: &mut impl BufRead, number: u64) -> Result<Option<Vec<u8>>, F
     Ok(Some(line))
 }
 
-fn follow(plan: &Plan, source: &SourcePlan, mut batch: Batch) -> Vec<(Batch, Fate)> {
-    let mut fates = Vec::new();
+fn follow(plan: &Plan, source: &SourcePlan, batch: Batch) -> Result<Vec<(Batch, Fate)>, Failure> {
+    let (mut fates, mut batches) = (Vec::new(), vec![batch]);
     for (place, link) in (1..).zip(&source.interceptors.links) {
-        let mut rejected = Vec::new();
-        let passed = link.interceptor.intercept(batch.clone(), &mut rejected);
-        if passed.is_empty() && rejected.is_empty() {
-            let reason = format!("by interceptor {place} ({})", link.kind);
-            fates.push((batch, Fate::Dropped { reason }));
+        for batch in std::mem::take(&mut batches) {
+            let mut rejected = Vec::new();
+            let mut passed = link.interceptor.intercept(batch.clone(), &mut rejected)?;
+            passed.retain(|batch| !batch.is_empty());
+            if passed.is_empty() && rejected.is_empty() {
+                let reason = format!("by interceptor {place} ({})", link.kind);
+                fates.push((batch, Fate::Dropped { reason }));
+            }
+            let dead = rejected.into_iter();
+            fates.extend(dead.map(|(batch, reason)| (batch, Fate::DeadLetter { reason })));
+            batches.append(&mut passed);
         }
-        let dead = rejected.into_iter();
-        fates.extend(dead.map(|(batch, reason)| (batch, Fate::DeadLetter { reason })));
-        if passed.is_empty() {
-            return fates;
-        }
-        batch = passed;
     }
     let mut routed = Vec::new();
-    source.selector.route(batch, &mut routed);
+    for batch in batches {
+        source.selector.route(batch, &mut routed);
+    }
     fates.extend(routed.into_iter().map(|routed| {
         let names = |optional| {
             let targets = routed.targets.iter().filter(|to| to.optional == optional);
@@ -164,7 +166,7 @@ fn follow(plan: &Plan, source: &SourcePlan, mut batch: Batch) -> Vec<(Batch, Fat
         };
         (routed.batch, fate)
     }));
-    fates
+    Ok(fates)
 }
 
 impl fmt::Display for Tried<'_> {

@@ -4,6 +4,7 @@
 use wal::{Origin, Rejection};
 
 use super::Interceptor;
+use crate::channel::Failure;
 use crate::config::Settings;
 use crate::event::Batch;
 
@@ -37,28 +38,61 @@ impl Link {
     }
 }
 
+/// A batch on its way through a chain.
+pub struct Passage<'a> {
+    chain: &'a Chain,
+    /// Each with the place of its next interceptor. The last goes first.
+    waiting: Vec<(usize, Batch)>,
+    /// The events that have come through.
+    pub passed: Vec<Batch>,
+    /// The dead letters.
+    pub dead: Vec<(Batch, Rejection)>,
+}
+
 impl Chain {
-    /// Gives the events that go on, and adds the others to `dead`. It leaves out the interceptors
-    /// that the events have `passed`, as far as the chain still starts with just those.
-    pub fn run(
-        &self,
-        mut batch: Batch,
-        passed: &[u32],
-        dead: &mut Vec<(Batch, Rejection)>,
-    ) -> Batch {
-        let marks = || self.links.iter().map(|link| link.mark);
-        let done = marks().zip(passed).take_while(|(own, mark)| own == *mark);
-        let mut rejected = Vec::new();
-        for (place, link) in self.links.iter().enumerate().skip(done.count()) {
-            batch = link.interceptor.intercept(batch, &mut rejected);
-            dead.extend(rejected.drain(..).map(|(batch, reason)| {
-                let origin = Some(Origin {
-                    source: self.source.clone(),
-                    passed: marks().take(place).collect(),
-                });
-                (batch, Rejection { reason, origin })
-            }));
+    /// Starts `batch` on its way. It leaves out the interceptors that the events have `passed`, as
+    /// far as the chain still starts with just those.
+    pub fn enter(&self, batch: Batch, passed: &[u32]) -> Passage<'_> {
+        let done = self
+            .marks()
+            .zip(passed)
+            .take_while(|(own, mark)| own == *mark);
+        Passage {
+            chain: self,
+            waiting: vec![(done.count(), batch)],
+            passed: Vec::new(),
+            dead: Vec::new(),
         }
-        batch
+    }
+
+    fn marks(&self) -> impl Iterator<Item = u32> {
+        self.links.iter().map(|link| link.mark)
+    }
+}
+
+impl Passage<'_> {
+    /// Takes the events to the chain's end. After a failure another call goes on from the
+    /// interceptor that failed, since the earlier ones may remember what they have seen.
+    pub fn finish(&mut self) -> Result<(), Failure> {
+        while let Some((place, batch)) = self.waiting.pop() {
+            let Some(link) = self.chain.links.get(place) else {
+                self.passed.push(batch);
+                continue;
+            };
+            let mut rejected = Vec::new();
+            let passed = link.interceptor.intercept(batch.clone(), &mut rejected);
+            let passed = passed.inspect_err(|_| self.waiting.push((place, batch)))?;
+            let later = passed.into_iter().rev().filter(|batch| !batch.is_empty());
+            self.waiting.extend(later.map(|batch| (place + 1, batch)));
+            self.dead
+                .extend(rejected.into_iter().map(|(batch, reason)| {
+                    let origin = Some(Origin {
+                        source: self.chain.source.clone(),
+                        passed: self.chain.marks().take(place).collect(),
+                    });
+                    (batch, Rejection { reason, origin })
+                }));
+        }
+        Ok(())
     }
 }

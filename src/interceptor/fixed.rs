@@ -1,6 +1,6 @@
 //! The `static` interceptor.
 
-use super::{Interceptor, preserve_existing, set_header};
+use super::{Interceptor, Passed, Rejected, preserve_existing, set_header};
 use crate::config::{Component, Property};
 use crate::event::Batch;
 
@@ -29,7 +29,8 @@ struct Static {
 }
 
 impl Interceptor for Static {
-    fn intercept(&self, batch: Batch, _: &mut Vec<(Batch, String)>) -> Batch {
-        set_header(batch, &self.key, self.value.as_str().into(), self.preserve)
+    fn intercept(&self, batch: Batch, _: &mut Rejected) -> Passed {
+        let batch = set_header(batch, &self.key, self.value.as_str().into(), self.preserve);
+        Ok(vec![batch])
     }
 }

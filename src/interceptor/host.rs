@@ -1,6 +1,6 @@
 //! The `host` interceptor.
 
-use super::{Interceptor, preserve_existing, set_header};
+use super::{Interceptor, Passed, Rejected, preserve_existing, set_header};
 use crate::config::{Component, Property};
 use crate::event::Batch;
 use crate::machine;
@@ -34,11 +34,12 @@ struct Host {
 }
 
 impl Interceptor for Host {
-    fn intercept(&self, batch: Batch, _: &mut Vec<(Batch, String)>) -> Batch {
+    fn intercept(&self, batch: Batch, _: &mut Rejected) -> Passed {
         let value = match self.use_ip {
             true => machine::address(),
             false => machine::canonical_name(),
         };
-        set_header(batch, &self.header, value.into(), self.preserve)
+        let batch = set_header(batch, &self.header, value.into(), self.preserve);
+        Ok(vec![batch])
     }
 }

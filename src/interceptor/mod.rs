@@ -12,10 +12,11 @@ mod uuid;
 
 use std::collections::BTreeMap;
 
+use crate::channel::{Failure, Signal};
 use crate::config::{Component, Property};
 use crate::event::{Batch, Column, Values};
 
-pub use chain::{Chain, Link};
+pub use chain::{Chain, Link, Passage};
 
 /// The built-in types.
 pub const TYPES: &[Component<Box<dyn Interceptor>>] = &[
@@ -29,11 +30,28 @@ pub const TYPES: &[Component<Box<dyn Interceptor>>] = &[
     search_replace::SEARCH_REPLACE,
 ];
 
+/// The events that go on, in order. A failure means "not now", and is no event's fault: the source
+/// waits, and the same batch comes again.
+pub type Passed = Result<Vec<Batch>, Failure>;
+
+/// Events that become dead letters, with the reason.
+pub type Rejected = Vec<(Batch, String)>;
+
 /// One step between a source and its selector.
 pub trait Interceptor: Send + Sync {
-    /// Gives the events that go on. It cannot fail: events that it cannot handle go into
-    /// `rejected` with the reason, and become dead letters.
-    fn intercept(&self, batch: Batch, rejected: &mut Vec<(Batch, String)>) -> Batch;
+    /// Gives the events that go on. Those that it cannot handle go into `rejected`.
+    fn intercept(&self, batch: Batch, rejected: &mut Rejected) -> Passed;
+
+    /// Gets ready, before its source runs; after a failure it is called again. `signal` is
+    /// stopped when the source is.
+    fn start(&self, _signal: &Signal) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// What it was built from besides its properties. A reload restarts its source if this changes.
+    fn signature(&self) -> &str {
+        ""
+    }
 }
 
 /// The events of one batch that an interceptor cannot handle.
@@ -48,7 +66,7 @@ impl Refusals {
     }
 
     /// Adds the noted events of `batch` to `rejected`. They should still be as they came.
-    pub fn reject(&self, batch: &Batch, rejected: &mut Vec<(Batch, String)>) {
+    pub fn reject(&self, batch: &Batch, rejected: &mut Rejected) {
         rejected.extend(
             self.0
                 .iter()

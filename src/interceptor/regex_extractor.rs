@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use jiff::tz::TimeZone;
 
-use super::{Interceptor, Refusals, set_header};
+use super::{Interceptor, Passed, Refusals, Rejected, set_header};
 use crate::config::{Component, Declaration, Invalid, Property, Settings, Value, nearest};
 use crate::event::{Batch, Values};
 use crate::java_regex::{Groups, JavaRegex};
@@ -138,7 +138,7 @@ fn field(settings: &Settings) -> Result<Field, Invalid> {
 }
 
 impl Interceptor for RegexExtractor {
-    fn intercept(&self, mut batch: Batch, rejected: &mut Vec<(Batch, String)>) -> Batch {
+    fn intercept(&self, mut batch: Batch, rejected: &mut Rejected) -> Passed {
         let mut groups = Groups::up_to(self.fields.len());
         let mut columns = Vec::from_iter(self.fields.iter().map(|_| Extracted::default()));
         let mut refusals = Refusals::default();
@@ -159,7 +159,7 @@ impl Interceptor for RegexExtractor {
         for (field, column) in self.fields.iter().zip(columns) {
             batch = set_header(batch, &field.header, column.values.into(), false);
         }
-        refusals.remove_from(batch)
+        Ok(vec![refusals.remove_from(batch)])
     }
 }
 

@@ -1,6 +1,6 @@
 //! The `regex_filter` interceptor.
 
-use super::{Interceptor, Refusals};
+use super::{Interceptor, Passed, Refusals, Rejected};
 use crate::config::{Component, Invalid, Property, Settings};
 use crate::event::Batch;
 use crate::java_regex::JavaRegex;
@@ -36,7 +36,7 @@ fn build(settings: &Settings) -> Result<Box<dyn Interceptor>, Invalid> {
 }
 
 impl Interceptor for RegexFilter {
-    fn intercept(&self, batch: Batch, rejected: &mut Vec<(Batch, String)>) -> Batch {
+    fn intercept(&self, batch: Batch, rejected: &mut Rejected) -> Passed {
         let (mut kept, mut refusals) = (Vec::with_capacity(batch.len()), Refusals::default());
         for (index, event) in batch.events().enumerate() {
             match self.regex.is_match(event.body()) {
@@ -45,6 +45,6 @@ impl Interceptor for RegexFilter {
             }
         }
         refusals.reject(&batch, rejected);
-        batch.select(&kept)
+        Ok(vec![batch.select(&kept)])
     }
 }

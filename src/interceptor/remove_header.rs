@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Interceptor;
+use super::{Interceptor, Passed, Rejected};
 use crate::config::{Component, Invalid, Property, Settings};
 use crate::event::Batch;
 use crate::java_regex::{Groups, JavaRegex, WholeRegex};
@@ -59,13 +59,13 @@ fn split(list: &str, separator: &JavaRegex) -> Result<BTreeSet<String>, String> 
 }
 
 impl Interceptor for RemoveHeader {
-    fn intercept(&self, mut batch: Batch, _: &mut Vec<(Batch, String)>) -> Batch {
+    fn intercept(&self, mut batch: Batch, _: &mut Rejected) -> Passed {
         let matches = |name: &str| {
             self.matching
                 .iter()
                 .any(|regex| regex.matches(name.as_bytes()))
         };
         batch.retain_headers(|name| !self.names.contains(name) && !matches(name));
-        batch
+        Ok(vec![batch])
     }
 }

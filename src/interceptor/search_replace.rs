@@ -1,6 +1,6 @@
 //! The `search_replace` interceptor.
 
-use super::{Interceptor, Refusals};
+use super::{Interceptor, Passed, Refusals, Rejected};
 use crate::charset::{BadBytes, Charset};
 use crate::config::{Component, Invalid, Property, Settings};
 use crate::event::{Batch, BatchBuilder, MAX_EVENT_BYTES};
@@ -51,7 +51,7 @@ fn build(settings: &Settings) -> Result<Box<dyn Interceptor>, Invalid> {
 }
 
 impl Interceptor for SearchReplace {
-    fn intercept(&self, batch: Batch, rejected: &mut Vec<(Batch, String)>) -> Batch {
+    fn intercept(&self, batch: Batch, rejected: &mut Rejected) -> Passed {
         let (mut groups, mut out) = (self.replacement.groups(), Vec::new());
         let mut bodies = BatchBuilder::default();
         let mut refusals = Refusals::default();
@@ -69,7 +69,7 @@ impl Interceptor for SearchReplace {
             }
         }
         refusals.reject(&batch, rejected);
-        refusals.remove_from(batch.with_bodies(bodies))
+        Ok(vec![refusals.remove_from(batch.with_bodies(bodies))])
     }
 }
 

@@ -1,6 +1,6 @@
 //! The `timestamp` interceptor.
 
-use super::{Interceptor, preserve_existing, set_header};
+use super::{Interceptor, Passed, Rejected, preserve_existing, set_header};
 use crate::config::{Component, Property};
 use crate::event::Batch;
 
@@ -27,8 +27,9 @@ struct Timestamp {
 }
 
 impl Interceptor for Timestamp {
-    fn intercept(&self, batch: Batch, _: &mut Vec<(Batch, String)>) -> Batch {
+    fn intercept(&self, batch: Batch, _: &mut Rejected) -> Passed {
         let now = batch.ingested_ms().to_string();
-        set_header(batch, &self.header, now.as_str().into(), self.preserve)
+        let batch = set_header(batch, &self.header, now.as_str().into(), self.preserve);
+        Ok(vec![batch])
     }
 }

@@ -1,6 +1,6 @@
 //! The interceptor that gives each event a random id.
 
-use super::{Interceptor, preserve_existing, set_header};
+use super::{Interceptor, Passed, Rejected, preserve_existing, set_header};
 use crate::config::{Component, Property};
 use crate::event::{Batch, Values};
 
@@ -29,7 +29,7 @@ struct Uuid {
 }
 
 impl Interceptor for Uuid {
-    fn intercept(&self, batch: Batch, _: &mut Vec<(Batch, String)>) -> Batch {
+    fn intercept(&self, batch: Batch, _: &mut Rejected) -> Passed {
         let mut random = vec![[0; 16]; batch.len()];
         getrandom::fill(random.as_flattened_mut()).expect("the kernel gives random bytes");
         let (mut ids, mut id) = (Values::default(), self.prefix.clone());
@@ -42,6 +42,7 @@ impl Interceptor for Uuid {
             );
             ids.push(Some(&id));
         }
-        set_header(batch, &self.header, ids.into(), self.preserve)
+        let batch = set_header(batch, &self.header, ids.into(), self.preserve);
+        Ok(vec![batch])
     }
 }

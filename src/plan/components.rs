@@ -168,19 +168,20 @@ fn source(
             choices(channels),
         ));
     }
-    let (kind, source) = source?;
+    let ((kind, source), links) = (source?, interceptors?);
+    let mut signature = own.signature();
+    signature.extend(links.iter().map(|link| link.interceptor.signature()));
     let has_positions = source.guarantee() == Guarantee::ExactlyOnce;
     Ok(SourcePlan {
         twin: has_positions.then(build).transpose()?.map(|(_, twin)| twin),
         interceptors: Chain {
             source: name.clone(),
-            links: interceptors?,
+            links,
         },
         name,
         kind,
         source,
-        signature: own.signature(),
-
+        signature,
         selector: own.with_value("channels", &known.join(" "), selector_type?.build)?,
         channels: known
             .iter()

@@ -9,7 +9,7 @@ use wal::Owned;
 use super::lineage::{inheritance, without_lineage};
 use super::{Receipt, Saved, Signal, Source, Stopped};
 use crate::channel::status::{Reporter, source_subject};
-use crate::channel::{Counter, Fault, Inlet, Meter, Routed, Target};
+use crate::channel::{Counter, Failure, Fault, Inlet, Meter, Routed, Target};
 use crate::event::Batch;
 use crate::interceptor::Chain;
 use crate::retry::{Backoff, Throttle};
@@ -24,6 +24,9 @@ const HEALTHY_MS: u64 = 10_000;
 
 /// How long a source waits for earlier puts before it says so.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
+
+/// The subject of the problem that an interceptor cannot run.
+const INTERCEPTORS: &str = "its interceptors";
 
 /// Events, with the changes to the source's state that go with them. All of it is committed or none.
 #[derive(Debug, Default)]
@@ -81,7 +84,7 @@ impl Intake {
     pub fn drive(&self, source: &mut dyn Source) {
         let (disk, signal) = (self.inlet.keeper().disk(), self.signal());
         let mut backoff = Backoff::default();
-        if self.await_predecessor().is_err() {
+        if self.await_predecessor().is_err() || self.start_interceptors().is_err() {
             return;
         }
         loop {
@@ -119,6 +122,16 @@ impl Intake {
         signal.block_on(self.inlet.flush())?;
         self.problem("", None);
         Ok(())
+    }
+
+    fn start_interceptors(&self) -> Result<(), Stopped> {
+        let (signal, links) = (self.signal(), &self.interceptors.links);
+        let start = || {
+            links
+                .iter()
+                .try_for_each(|link| link.interceptor.start(signal))
+        };
+        signal.block_on(self.insist(start))
     }
 
     /// The source's name.
@@ -184,10 +197,12 @@ impl Intake {
         let received = put.batches.iter().map(|batch| batch.len() as u64).sum();
         let mut routed = Vec::new();
         for batch in put.batches {
-            let mut rejected = Vec::new();
-            let batch = self.interceptors.run(batch, &[], &mut rejected);
-            self.selector.route(batch, &mut routed);
-            routed.extend(rejected.into_iter().map(|(batch, reason)| Routed {
+            let mut passage = self.interceptors.enter(batch, &[]);
+            self.insist(|| passage.finish()).await;
+            for batch in passage.passed {
+                self.selector.route(batch, &mut routed);
+            }
+            routed.extend(passage.dead.into_iter().map(|(batch, reason)| Routed {
                 batch,
                 targets: vec![Target {
                     channel: self.inlet.keeper_index(),
@@ -198,6 +213,20 @@ impl Intake {
         }
         routed.iter().for_each(|routed| self.tell_of_strays(routed));
         self.inlet.put(received, routed, put.positions).await
+    }
+
+    /// Calls the interceptors until they succeed. To the source this is a wait like that for a
+    /// full channel: nothing is acknowledged, and no position moves.
+    async fn insist(&self, mut attempt: impl FnMut() -> Result<(), Failure>) {
+        let mut backoff = Backoff::default();
+        while let Err(failure) = attempt() {
+            if !self.signal().is_stopped() {
+                let text = format!("it waits for an interceptor: {failure}. It keeps trying");
+                self.problem(INTERCEPTORS, Some(text));
+            }
+            pause(Duration::from_millis(backoff.fail(0))).await;
+        }
+        self.problem(INTERCEPTORS, None);
     }
 
     /// Logs, at a limited rate, events that no sink will get.
@@ -257,4 +286,17 @@ impl Intake {
             channel.commit_soon(change);
         }
     }
+}
+
+/// Sleeps on a thread of its own, since a put may be awaited where there are no timers.
+async fn pause(span: Duration) {
+    let (sleeping, awake) = tokio::sync::oneshot::channel::<()>();
+    let sleep = move || {
+        std::thread::sleep(span);
+        drop(sleeping);
+    };
+    if std::thread::Builder::new().spawn(sleep).is_err() {
+        std::thread::sleep(span);
+    }
+    let _ = awake.await;
 }

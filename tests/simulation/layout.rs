@@ -6,7 +6,7 @@ use std::fmt::Write;
 use fastrand::Rng;
 use flume_wal::config::Component;
 use flume_wal::event::{Batch, BatchBuilder};
-use flume_wal::interceptor::Interceptor;
+use flume_wal::interceptor::{Interceptor, Passed, Rejected};
 use flume_wal::plan::{Plan, Registry, Request};
 
 pub const CHANNELS: usize = 3;
@@ -233,13 +233,13 @@ const PICKY: Component<Box<dyn Interceptor>> = Component {
 struct Picky;
 
 impl Interceptor for Picky {
-    fn intercept(&self, batch: Batch, rejected: &mut Vec<(Batch, String)>) -> Batch {
+    fn intercept(&self, batch: Batch, rejected: &mut Rejected) -> Passed {
         let is_bad: Vec<_> = batch
             .events()
             .map(|event| event.body()[0] == b'1')
             .collect();
         let (bad, good): (Vec<_>, Vec<_>) = (0..batch.len()).partition(|&index| is_bad[index]);
         rejected.push((batch.select(&bad), "picky".into()));
-        batch.select(&good)
+        Ok(vec![batch.select(&good)])
     }
 }
