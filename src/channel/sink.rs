@@ -182,6 +182,16 @@ impl Stage<'_> {
         Ok(())
     }
 
+    /// Counts events that are staged again and may have arrived all the same, for a sink that
+    /// claims them only after they have. Like a note, it counts even if the call fails.
+    pub fn count_repeats(&self, possible_repeats: u64) {
+        let id = self.channel.next_claim();
+        self.channel.commit(vec![Change::Void {
+            id,
+            possible_repeats,
+        }]);
+    }
+
     /// What this sink has stored.
     pub fn notes(&self) -> BTreeMap<String, Vec<u8>> {
         self.channel.owned(self.owner).values
