@@ -94,6 +94,7 @@ pub struct Owned {
     /// The round that last changed them.
     pub epoch: Epoch,
     /// By key.
+    #[serde(with = "super::packed")]
     pub values: BTreeMap<String, Vec<u8>>,
 }
 

@@ -5,6 +5,7 @@
 //! operator has purged or moved.
 
 mod change;
+mod packed;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
