@@ -62,6 +62,7 @@ type Verdict = Result<bool, Failure>;
 
 /// Runs the process's command line, with the types in `registry`.
 pub fn main(registry: &Registry) -> ExitCode {
+    crate::source::run_guard_if_asked();
     let verdict = match Arguments::parse().command {
         Command::Agent(arguments) => agent::run(&arguments, registry),
         Command::Check(arguments) => check::run(&arguments, registry),

@@ -2,7 +2,8 @@
 //!
 //! A fingerprint samples the bytes before a position: a window before each power of two, and one
 //! before the position itself. The first covers the whole first kilobyte, the last tells apart
-//! files with the same banner, and those between recognise a copy that is shorter.
+//! files with the same banner, and those between recognise a copy that is shorter. A few more
+//! in the last 64 KB recognise a file that has lost its start.
 
 use std::io;
 
@@ -17,16 +18,32 @@ pub const BEYOND_BANNERS: u64 = 64 << 10;
 /// The offset of the first mark.
 pub const FIRST_MARK: u64 = 16;
 
+/// The distance between the samples of the last [`BEYOND_BANNERS`] bytes, and their number.
+const STRIDE: u64 = 16 << 10;
+const RECENT: usize = (BEYOND_BANNERS / STRIDE) as usize;
+
+/// How far a position is searched for, which keeps that under about a second.
+const SEARCHED_BYTES: u64 = 512 << 20;
+const SEARCHED_LINES: usize = 4 << 20;
+
 /// Bytes that can be read at any offset.
 pub trait ReadAt {
     /// Fills `buffer` from `offset`, or as much of it as there is.
     fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
 
+    /// Up to `len` bytes from `offset`.
+    fn bytes_at(&mut self, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        let read = self.read_at(offset, &mut bytes)?;
+        bytes.truncate(read);
+        Ok(bytes)
+    }
+
     /// The [`WINDOW`] bytes before `end`, or all before it; `None` if there are not that many.
     fn window(&mut self, end: u64) -> io::Result<Option<Vec<u8>>> {
-        let mut window = vec![0; end.min(WINDOW as u64) as usize];
-        let read = self.read_at(end - window.len() as u64, &mut window)?;
-        Ok((read == window.len()).then_some(window))
+        let len = end.min(WINDOW as u64);
+        let window = self.bytes_at(end - len, len as usize)?;
+        Ok((window.len() as u64 == len).then_some(window))
     }
 }
 
@@ -42,6 +59,8 @@ pub struct Fingerprint {
     position: u64,
     /// The crc32 of the window before 16, 32, 64 and so on, up to the position.
     marks: Vec<u32>,
+    /// Those before the last multiples of [`STRIDE`], each in the slot of its number.
+    recent: [u32; RECENT],
     /// The crc32 of the window before the position.
     last: u32,
 }
@@ -55,15 +74,11 @@ impl Fingerprint {
         };
         print.advance(&[], &head);
         while print.position < position {
-            let next_mark = print.next_mark();
-            print.position = next_mark.min(position);
-            let Some(window) = content.window(print.position)? else {
+            let stop = print.next_stop(position);
+            let Some(window) = content.window(stop)? else {
                 return Ok(None);
             };
-            print.last = crc32fast::hash(&window);
-            print
-                .marks
-                .extend((next_mark <= position).then_some(print.last));
+            print.move_to(stop, crc32fast::hash(&window));
         }
         Ok(Some(print))
     }
@@ -82,13 +97,11 @@ impl Fingerprint {
             hasher.update(&bytes[end.saturating_sub(WINDOW)..end]);
             hasher.finalize()
         };
-        let end = self.position + bytes.len() as u64;
-        while self.next_mark() <= end {
-            let within = self.next_mark().saturating_sub(self.position);
-            self.marks.push(sample(within as usize));
+        let (start, end) = (self.position, self.position + bytes.len() as u64);
+        while self.position < end {
+            let stop = self.next_stop(end);
+            self.move_to(stop, sample(stop.saturating_sub(start) as usize));
         }
-        self.last = sample(bytes.len());
-        self.position = end;
     }
 
     /// The window before the position, if `content` still has there what was read.
@@ -116,6 +129,58 @@ impl Fingerprint {
         self.marks.iter().zip(&other.marks).all(|(a, b)| a == b)
     }
 
+    /// Where the position is in `content`, of `len` bytes, if that has lost its start and kept at
+    /// least [`BEYOND_BANNERS`] of what was read.
+    pub fn find_moved(&self, content: &mut impl ReadAt, len: u64) -> io::Result<Option<u64>> {
+        let limit = len.min(self.position).min(SEARCHED_BYTES);
+        let mut lines = 0;
+        for from in (BEYOND_BANNERS..=limit).step_by(BEYOND_BANNERS as usize) {
+            let start = from - WINDOW as u64;
+            let chunk = content.bytes_at(start, WINDOW + BEYOND_BANNERS as usize - 1)?;
+            for at in memchr::memchr_iter(b'\n', chunk.get(WINDOW - 1..).unwrap_or_default()) {
+                let end = from + at as u64;
+                let is_last = end <= limit && crc32fast::hash(&chunk[at..][..WINDOW]) == self.last;
+                if is_last && self.has_recent_before(content, end)? {
+                    return Ok(Some(end));
+                }
+                lines += 1;
+            }
+            if lines > SEARCHED_LINES {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether `content` has the recent samples where they would be if the position were at `end`.
+    fn has_recent_before(&self, content: &mut impl ReadAt, end: u64) -> io::Result<bool> {
+        for number in (0..=self.position / STRIDE).rev().take(RECENT) {
+            let at = end.saturating_sub(self.position - number * STRIDE);
+            let sample = content.window(at)?.map(|window| crc32fast::hash(&window));
+            if at >= WINDOW as u64 && sample != Some(self.recent[number as usize % RECENT]) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Where the next sample is taken on the way to `end`.
+    fn next_stop(&self, end: u64) -> u64 {
+        let from = self.position.max(end.saturating_sub(BEYOND_BANNERS));
+        let recent = (from / STRIDE + 1).saturating_mul(STRIDE);
+        self.next_mark().min(recent).min(end)
+    }
+
+    fn move_to(&mut self, stop: u64, sample: u32) {
+        if stop == self.next_mark() {
+            self.marks.push(sample);
+        }
+        if stop.is_multiple_of(STRIDE) {
+            self.recent[(stop / STRIDE) as usize % RECENT] = sample;
+        }
+        (self.position, self.last) = (stop, sample);
+    }
+
     fn next_mark(&self) -> u64 {
         let doubled = 2u64.saturating_pow(self.marks.len() as u32);
         FIRST_MARK.saturating_mul(doubled)
@@ -135,8 +200,14 @@ mod tests {
     #[test]
     fn a_fingerprint_does_not_depend_on_the_steps_that_led_to_it() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let bytes: Vec<u8> = (0..40_000).map(|_| rng.u8(..)).collect();
-        for longest_step in [3, 700, 9000] {
+        let bytes: Vec<u8> = (0..300_000).map(|_| rng.u8(..)).collect();
+        for (len, longest_step) in [
+            (5000, 3),
+            (90_000, 700),
+            (300_000, 9000),
+            (300_000, 150_000),
+        ] {
+            let bytes = &bytes[..len];
             let mut print = Fingerprint::default();
             while let Some(step) = bytes[print.position as usize..].get(..rng.usize(..longest_step))
             {
@@ -146,5 +217,23 @@ mod tests {
             }
             assert!(!print.still_fits(&mut &bytes[1..]).unwrap());
         }
+    }
+
+    #[test]
+    fn a_position_is_found_again_in_enough_of_what_came_before_it() {
+        let text = String::from_iter((0..40_000).map(|number| format!("{number:07}\n")));
+        let print = Fingerprint::at(&mut text.as_bytes(), 300_000)
+            .unwrap()
+            .unwrap();
+        let find = |mut bytes: &[u8]| {
+            let len = bytes.len() as u64;
+            print.find_moved(&mut bytes, len).unwrap()
+        };
+        for kept in [65_536, 65_537, 131_071, 131_072, 299_999] {
+            assert_eq!(find(&text.as_bytes()[300_000 - kept..]), Some(kept as u64));
+        }
+        assert_eq!(find(&text.as_bytes()[300_000 - 65_535..]), None);
+        let same_ending = "other\n".repeat(20_000) + &text[280_000..];
+        assert_eq!(find(same_ending.as_bytes()), None);
     }
 }

@@ -9,8 +9,9 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use rustix::fs::StatFs;
+use rustix::fs::{SeekFrom, StatFs};
 use rustix::io::Errno;
+use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 pub use wal::disk::read_at;
 use wal::pool::Buffer;
@@ -91,6 +92,11 @@ impl Stamp {
             changed: WallTime::from_parts(metadata.ctime(), metadata.ctime_nsec()),
         }
     }
+
+    /// Whether nothing was written between this and `other`. A `chmod` or a rename does not count.
+    pub fn has_content_of(self, other: Stamp) -> bool {
+        (self.size, self.modified) == (other.size, other.modified)
+    }
 }
 
 /// Opens a file for reading, without hanging if a FIFO has just taken its place.
@@ -162,6 +168,36 @@ pub fn has_writer(file: &File) -> Option<bool> {
         Ok(()) => fcntl(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|()| false),
         Err(error) => (error.kind() == io::ErrorKind::WouldBlock).then_some(true),
     }
+}
+
+/// Whether the last change of a file's time was a `touch`, which sets the access time to the same.
+/// The next read of the file wipes out that sign.
+pub fn is_touched(metadata: &Metadata) -> bool {
+    (metadata.atime(), metadata.atime_nsec()) == (metadata.mtime(), metadata.mtime_nsec())
+}
+
+/// Whether `file`, which was `seen` and is `now` and was not [touched](is_touched), has been
+/// written anew to the same size.
+pub fn is_rewritten(file: &File, seen: Stamp, now: Stamp) -> bool {
+    /// With less room, a write may well have failed.
+    const ROOM_BYTES: u64 = 16 << 20;
+    // A write sets the time before the size. So the time alone is also what a power cut or a full
+    // disk leaves of an append, and what one looks like that is under way.
+    let since_boot = || {
+        let uptime = clock_gettime(ClockId::Boottime).tv_sec as u64;
+        WallTime::now().since(now.modified).as_secs() <= uptime
+    };
+    let has_room = || {
+        let system = rustix::fs::fstatvfs(file);
+        system.is_ok_and(|it| it.f_bavail.saturating_mul(it.f_frsize) >= ROOM_BYTES)
+    };
+    let has_settled = || {
+        // This takes the inode's lock, and so waits for a write that is under way.
+        let _ = rustix::fs::seek(file, SeekFrom::Data(0));
+        file.metadata().is_ok_and(|it| Stamp::of(&it) == now)
+    };
+    let is_later = now.size == seen.size && now.modified > seen.modified;
+    is_later && is_local(file) && since_boot() && has_room() && has_settled()
 }
 
 /// Whether this kernel sees every change to `file`.

@@ -1,4 +1,4 @@
-//! Counts what goes wrong with clients and messages, for the log and `inspect`.
+//! Counts what goes wrong with clients, messages and lines, for the log and `inspect`.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -60,7 +60,8 @@ impl Mishaps {
         }
     }
 
-    fn report(&self, intake: &Intake) {
+    /// Reports the counts that have changed, at the cost of a commit.
+    pub(super) fn report(&self, intake: &Intake) {
         for (Mishap { what, why }, count) in self.counts.borrow_mut().iter_mut() {
             if count.reported < count.all {
                 count.reported = count.all;

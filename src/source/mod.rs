@@ -8,6 +8,7 @@ mod input;
 mod intake;
 mod lineage;
 pub mod lines;
+mod mishaps;
 pub mod net;
 mod netcat;
 mod netcat_udp;
@@ -25,6 +26,7 @@ use std::path::{Path, PathBuf};
 use crate::config::Component;
 
 pub use crate::channel::{Counter, Failure as SourceError, Guarantee, Receipt, Signal, Stopped};
+pub use exec::run_guard_if_asked;
 pub use intake::{Intake, Put};
 
 /// The built-in types.
@@ -57,9 +59,9 @@ pub struct FileOffset {
     pub path: PathBuf,
     /// Its inode's number.
     pub inode: u64,
-    /// The bytes that have been read; of a gzip file, the bytes of its text.
+    /// The bytes that have been read; of a compressed file, the bytes of its text.
     pub position: u64,
-    /// The bytes that have not; of an unfinished gzip file, its whole size.
+    /// The bytes that have not; of an unfinished compressed file, its whole size.
     pub lag: u64,
 }
 

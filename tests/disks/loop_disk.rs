@@ -105,6 +105,21 @@ impl LoopDisk {
         self.mount();
     }
 
+    /// The same file system, under another device number.
+    pub fn remount_on_another_device(&self) {
+        // While the present device is in use, the image gets a different one.
+        let attached = run(Command::new("losetup")
+            .args(["--find", "--show"])
+            .arg(&self.image));
+        let device = attached.trim_end();
+        assert!(self.unmount(), "cannot unmount {}", self.display());
+        run(Command::new("mount")
+            .args(["-t", "ext4", device])
+            .arg(&self.mount_point));
+        // This takes effect when it is unmounted.
+        run(Command::new("losetup").args(["--detach", device]));
+    }
+
     pub fn sync(&self) {
         rustix::fs::syncfs(File::open(&self.mount_point).unwrap()).unwrap();
     }
@@ -187,11 +202,13 @@ fn enter_private_mount_namespace() {
     run(Command::new("mount").args(["--make-rprivate", "/"]));
 }
 
-fn run(command: &mut Command) {
+/// Gives what it prints.
+fn run(command: &mut Command) -> String {
     let output = command
         .output()
         .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {output:?}");
+    String::from_utf8_lossy(&output.stdout).into()
 }
 
 #[test]

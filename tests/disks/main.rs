@@ -5,5 +5,6 @@ mod full_disk;
 mod hung_sink;
 mod loop_disk;
 mod power_cuts;
+mod remounts;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");

@@ -4,11 +4,13 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
+use std::time::Duration;
 
+use flume_wal::source::tail::Start;
 use harness::{Readback, event};
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 
-use crate::follower::{Follower, Logs};
+use crate::follower::{Follower, Logs, options};
 use crate::site::{Site, append, gzip, taildir};
 
 #[test]
@@ -24,7 +26,7 @@ fn whatever_else_is_kept_in_the_directory_stalls_nothing_and_repeats_nothing() {
     fs::hard_link(logs.path("app.log"), logs.path("hard")).unwrap();
     logs.append("app.log.bak", "a\n");
     logs.append("app.log.gz", gzip(b"a\n"));
-    logs.append("x.zst", b"\x28\xb5\x2f\xfd\nnot text\n");
+    logs.append("x.lz4", b"\x04\x22\x4d\x18\nnot text\n");
     logs.append("x.gz", b"\x1f\x8b\nnot gzip at all\n");
     logs.append("app.log", "b\n");
     append(&logs.dir.join(OsStr::from_bytes(b"\xff\x1b")), b"c\n");
@@ -36,7 +38,7 @@ fn whatever_else_is_kept_in_the_directory_stalls_nothing_and_repeats_nothing() {
         follower
             .problems
             .concat()
-            .contains("x.gz is a damaged gzip file")
+            .contains("x.gz is a damaged compressed file")
     );
 }
 
@@ -84,6 +86,45 @@ fn more_files_than_descriptors_are_all_shipped_once() {
     (300..2000).for_each(|number| site.log(&format!("f{number}"), 2000 + number..2001 + number));
     site.agent.drain();
     site.assert_each_once(4000);
+}
+
+#[test]
+fn a_great_many_new_files_are_committed_a_few_at_a_time() {
+    let logs = Logs::new();
+    (0..2500).for_each(|number| logs.append(&format!("f{number}"), "old\n"));
+    let mut options = options(&logs.dir, ".*");
+    options.start = Start::LastLines(0);
+    let mut follower = Follower::with(options, false);
+    follower.step(usize::MAX);
+    assert!((1..2000).contains(&follower.saved().len()));
+    follower.crash(0);
+    follower.catch_up();
+    assert_eq!((follower.saved().len(), follower.bodies()), (2501, vec![]));
+}
+
+#[test]
+fn the_state_of_a_vanished_file_is_pruned_unless_its_volume_may_be_unmounted() {
+    let logs = Logs::new();
+    for name in ["a/stays", "a/goes", "unmounted/goes"] {
+        logs.append(name, "a\n");
+    }
+    let remembered = Duration::from_millis(1);
+    let mut follower = logs.follow_with("*/.*", |options| options.remembered = remembered);
+    let files = |follower: &Follower| {
+        let keys = follower.saved().into_keys();
+        keys.filter(|key| key.starts_with("file/")).count()
+    };
+    assert_eq!(files(&follower), 3);
+    logs.remove("a/goes");
+    logs.remove("unmounted/goes");
+    follower.catch_up();
+    follower.crash(0);
+    std::thread::sleep(remembered * 2);
+    follower.idle(2);
+    assert_eq!(files(&follower), 2);
+    fs::create_dir(logs.path("unmounted/lost+found")).unwrap();
+    follower.idle(2);
+    assert_eq!(files(&follower), 1);
 }
 
 /// An agent whose sink is down and whose channel is full, with far more in `a.log` and `b.log`.

@@ -62,10 +62,11 @@ fn a_command_that_cannot_be_run_is_named() {
 }
 
 #[test]
-fn the_whole_process_group_ends_with_the_agent_even_a_killed_one() {
+fn all_that_a_command_starts_ends_with_the_agent_even_a_killed_one() {
     let stubborn = "trap '' TERM; sleep 100 & echo $!; echo $$; wait";
     let own_group = "echo $$; exec timeout 100 sh -c 'echo $$; exec sleep 100'";
-    for (script, killed) in [stubborn, own_group]
+    let daemon = "(env -i setsid sh -c 'trap : TERM; echo $$; exec >&- 2>&-; sleep 100; sleep 100' &); echo $$; sleep 100";
+    for (script, killed) in [stubborn, own_group, daemon]
         .into_iter()
         .flat_map(|it| [(it, false), (it, true)])
     {
@@ -127,7 +128,10 @@ fn a_child_that_holds_the_pipe_does_not_put_off_a_restart() {
 #[test]
 fn a_command_that_is_cut_short_is_named_and_gives_no_half_line() {
     for drains in [false, true] {
-        let mut site = Site::new(&shell(r"printf 'a\\nha'; sleep 100; echo lf", ""));
+        let mut site = Site::new(&shell(
+            r"printf 'a\\nha'; sleep 100; echo lf",
+            "drainTimeout = 2000",
+        ));
         if drains {
             site.agent.drain();
         } else {
@@ -154,4 +158,16 @@ fn a_fifo_is_left_to_the_real_tail() {
         fifo.is_ok_and(|mut it| it.write_all(b"a\n").is_ok())
     });
     site.wait_for(1);
+}
+
+#[test]
+fn a_drain_waits_for_a_slow_command_but_not_for_one_that_follows_a_log() {
+    let mut slow = Site::new(&shell("echo a; sleep 3.5; echo b", ""));
+    slow.agent.start_with(&["--drain"]);
+    let mut endless = Site::new("type = exec\ncommand = tail -qF IN/a IN/b");
+    endless.append("a", "a\n");
+    endless.agent.drain();
+    assert_eq!(endless.lines(), ["a"]);
+    assert!(slow.agent.wait_for_exit(harness::PATIENCE).status.success());
+    assert_eq!(slow.lines(), ["a", "b"]);
 }

@@ -119,6 +119,14 @@ impl Follower {
             .collect()
     }
 
+    /// The events are exactly the lines of `text`.
+    #[track_caller]
+    pub fn assert_shipped(&self, text: &[u8]) {
+        let (bodies, text) = (self.bodies(), String::from_utf8_lossy(text));
+        assert_eq!(bodies.len(), text.lines().count());
+        assert!(bodies.iter().eq(text.lines()));
+    }
+
     /// The bodies in any order, as one text.
     pub fn sorted(&self) -> String {
         let mut bodies = self.bodies();

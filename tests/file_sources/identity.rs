@@ -44,21 +44,6 @@ fn generations_with_the_same_lines_are_all_shipped_after_a_stop() {
 }
 
 #[test]
-fn bytes_that_may_be_new_and_are_not_sent_again_are_named() {
-    let mut site = Site::taildir("app.log", "");
-    site.append("app.log", "a\n");
-    site.agent.drain();
-    fs::write(site.path("app.log"), "a\n").unwrap();
-    site.agent.drain();
-    assert!(site.agent.log().contains("a new time but the same 2 bytes"));
-    site.append("next", "a\nb\n");
-    site.rename("next", "app.log");
-    site.agent.drain();
-    assert!(site.agent.log().contains("begins with the same 2 bytes"));
-    assert_eq!(site.lines(), ["a", "b"]);
-}
-
-#[test]
 fn a_neighbour_does_not_take_the_position_of_a_truncated_log() {
     for (first, second) in [
         ("a.log", "b.log"),

@@ -8,10 +8,10 @@ use flume_wal::config::Value;
 use flume_wal::event::MAX_EVENT_BYTES;
 use flume_wal::java_regex::JavaRegex;
 use flume_wal::source::lines::{Charset, Container, Multiline, PIECE_HEADER};
-use harness::Readback;
+use harness::{Agent, Config, Scratch};
 
 use crate::follower::Logs;
-use crate::site::Site;
+use crate::site::{Site, gzip};
 
 #[test]
 fn half_a_line_waits_for_its_end_however_long_that_takes() {
@@ -83,29 +83,43 @@ fn the_pieces_of_a_long_line_are_marked_and_know_their_offsets() {
 }
 
 #[test]
-fn a_line_longer_than_any_event_passes_in_bounded_memory() {
-    const PIECES: usize = 20;
-    let mut site = Site::taildir("a", "");
-    site.append("a", "before\n");
-    for _ in 0..PIECES * 16 {
-        site.append("a", vec![b'x'; MAX_EVENT_BYTES / 16]);
-    }
-    site.append("a", "\nafter\n");
+fn a_line_of_a_gigabyte_passes_in_bounded_memory_and_is_counted() {
+    const MEMORY_BYTES: u64 = 256 << 20;
+    let count = "lines too long to stay whole: 1.";
+
+    // A gzip file of many members is a cheap way to such a line, and truncating a cheap way out.
+    let mut site = Site::taildir("a", "longLines = truncate");
+    let line = gzip(&[b'x'; 1 << 20]).repeat(1024);
+    site.append("a", [gzip(b"before\n"), line, gzip(b"\nafter\n")].concat());
     let peak = site.agent.drain().peak_rss_bytes;
-    assert!(peak < (PIECES * MAX_EVENT_BYTES) as u64, "{peak}");
-    let mut lengths = Vec::new();
-    site.output
-        .read(&mut |body| lengths.push(body.len()))
-        .unwrap();
-    assert_eq!(
-        lengths,
-        [&[6][..], &[MAX_EVENT_BYTES; PIECES], &[5]].concat()
-    );
+    assert!(peak < MEMORY_BYTES, "{peak}");
+    let lengths = Vec::from_iter(site.lines().iter().map(String::len));
+    assert_eq!(lengths, [6, MAX_EVENT_BYTES, 5]);
     assert!(
         site.agent
             .log()
             .contains("the line at byte 7 is longer than")
     );
+    assert!(
+        site.agent
+            .run("inspect", &["--json"])
+            .stdout
+            .contains(count)
+    );
+
+    let script = "echo before; head -c 1G /dev/zero; echo; echo after";
+    let source = format!("type = exec\nshell = /bin/sh -c\ncommand = {script}");
+    let config = Config::new()
+        .source("r1", "c1", &source)
+        .channel("c1", "type = file")
+        .sink("k1", "c1", "type = null");
+    let dir = Scratch::new();
+    let mut agent = Agent::new(env!("CARGO_BIN_EXE_flume-wal"), &dir, &config);
+    let peak = agent.drain().peak_rss_bytes;
+    assert!(peak < MEMORY_BYTES, "{peak}");
+    let pieces = (1 << 30) / MAX_EVENT_BYTES as u64;
+    assert_eq!(agent.books("c1").delivered_events, pieces + 2);
+    assert!(agent.log().contains(count));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use fastrand::Rng;
 use harness::Scratch;
 
 use crate::follower::{Follower, options};
-use crate::site::{append, gzip};
+use crate::site::{SUFFIXES, append, pack};
 
 struct World {
     rng: Rng,
@@ -20,6 +20,7 @@ struct World {
     /// While it is down, the engine does nothing.
     down: bool,
     copies: bool,
+    suffix: &'static str,
     banner: String,
     /// The rotated files of the log, newest first, and whether each is compressed.
     generations: Vec<bool>,
@@ -75,6 +76,11 @@ impl World {
             follower,
             down: false,
             copies,
+            // Unlike gzip's, its text appears in large blocks. The others are slow to make.
+            suffix: SUFFIXES
+                .get(1)
+                .filter(|_| seed.is_multiple_of(4))
+                .unwrap_or(&"gz"),
             banner,
             generations,
             banners: 1,
@@ -148,10 +154,8 @@ impl World {
     }
 
     fn generation(&self, number: usize, compressed: bool) -> PathBuf {
-        self.dir.join(format!(
-            "app.log.{number}{}",
-            if compressed { ".gz" } else { "" }
-        ))
+        let plain = self.dir.join(format!("app.log.{number}"));
+        plain.with_added_extension(if compressed { self.suffix } else { "" })
     }
 
     fn rotate(&mut self) {
@@ -207,7 +211,7 @@ impl World {
             self.generation(index + 1, false),
             self.generation(index + 1, true),
         );
-        self.write_in_two(&packed, &gzip(&fs::read(&plain).unwrap()));
+        self.write_in_two(&packed, &pack(self.suffix, &fs::read(&plain).unwrap()));
         let modified = plain.metadata().unwrap().modified().unwrap();
         File::open(&packed).unwrap().set_modified(modified).unwrap();
         fs::remove_file(plain).unwrap();

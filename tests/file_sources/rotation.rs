@@ -104,27 +104,6 @@ fn rotations_while_the_agent_is_down_are_read_oldest_first() {
 }
 
 #[test]
-fn a_gzip_file_is_resumed_while_it_is_still_being_written() {
-    let logs = Logs::new();
-    logs.append("app.log", event::lines(0..500));
-    let mut follower = logs.follow("app.log.*");
-    fs::remove_file(logs.path("app.log")).unwrap();
-    follower.crash(0);
-    let members = [gzip(&event::lines(0..900)), gzip(&event::lines(900..1000))].concat();
-    for piece in [&members[..1]]
-        .into_iter()
-        .chain(members[1..].chunks(members.len() / 9))
-    {
-        logs.append("app.log.1.gz", piece);
-        follower.catch_up();
-    }
-    assert_eq!(
-        (follower.bodies().join("\n") + "\n").as_bytes(),
-        event::lines(0..1000)
-    );
-}
-
-#[test]
 fn rotated_files_from_before_the_first_start_stay_outside_the_pattern() {
     let logs = Logs::new();
     logs.append("app.log.1", "old\n");

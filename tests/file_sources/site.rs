@@ -132,3 +132,30 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
 }
+
+/// Those of the compressed formats that this build reads.
+pub const SUFFIXES: &[&str] = match cfg!(feature = "codecs") {
+    true => &["gz", "zst", "xz", "bz2"],
+    false => &["gz"],
+};
+
+pub fn pack(suffix: &str, bytes: &[u8]) -> Vec<u8> {
+    match suffix {
+        #[cfg(feature = "codecs")]
+        "zst" => zstd::encode_all(bytes, 1).unwrap(),
+        #[cfg(feature = "codecs")]
+        "xz" => {
+            let options = lzma_rust2::XzOptions::with_preset(0);
+            let mut encoder = lzma_rust2::XzWriter::new(Vec::new(), options).unwrap();
+            encoder.write_all(bytes).unwrap();
+            encoder.finish().unwrap()
+        }
+        #[cfg(feature = "codecs")]
+        "bz2" => {
+            let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+            encoder.write_all(bytes).unwrap();
+            encoder.finish().unwrap()
+        }
+        _ => gzip(bytes),
+    }
+}

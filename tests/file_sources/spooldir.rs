@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use flume_wal::source::spooldir::decode_container;
@@ -11,6 +12,12 @@ use crate::site::Site;
 
 fn source(more: &str) -> String {
     format!("type = spooldir\nspoolDir = IN/\n{more}")
+}
+
+fn run_in(site: &Site, script: &str) {
+    let mut shell = Command::new("sh");
+    let status = shell.args(["-c", script]).current_dir(&site.input).status();
+    assert!(status.unwrap().success());
 }
 
 fn names(site: &Site) -> Vec<String> {
@@ -115,6 +122,49 @@ fn a_reused_name_is_shipped_although_its_mark_exists() {
         site.agent.drain();
     }
     assert_eq!(site.lines(), ["one", "another"]);
+}
+
+#[test]
+fn a_marked_file_is_shipped_again_when_it_is_written_anew_but_not_when_it_is_touched() {
+    let mut site = Site::new(&source("trackingPolicy = tracker_dir"));
+    site.append("a", "one\n");
+    site.agent.drain();
+    for (script, lines) in [
+        ("touch a", 1),
+        ("echo one >a", 2),
+        ("echo one >b; mv b a", 3),
+    ] {
+        run_in(&site, script);
+        site.agent.drain();
+        site.agent.drain();
+        assert_eq!(site.lines(), vec!["one"; lines], "{script}");
+    }
+}
+
+#[test]
+fn a_spool_directory_that_is_copied_back_repeats_nothing() {
+    for options in ["-a", "-r"] {
+        let mut site = Site::new(&source("trackingPolicy = tracker_dir"));
+        site.append("done", "one\n");
+        site.agent.drain();
+        site.append("half", b"two\n\xff\n");
+        site.agent.drain();
+        run_in(&site, &format!("cd ..; mv in old; cp {options} old in"));
+        site.agent.drain();
+        assert_eq!(site.lines(), ["one", "two"], "{options}");
+    }
+}
+
+#[test]
+fn a_half_read_file_that_is_copied_to_another_name_and_removed_is_read_on() {
+    let mut site = Site::new(&source(""));
+    site.log("a", 0..1000);
+    site.append("a", b"\xff\n");
+    site.agent.drain();
+    site.log("b", 0..2000);
+    fs::remove_file(site.path("a")).unwrap();
+    site.agent.drain();
+    site.assert_exact(2000);
 }
 
 #[test]

@@ -1,112 +1,73 @@
-//! A command in a process group that cannot outlive the agent.
-//!
-//! The group's leader is a small shell that waits for the end of a pipe which only the agent holds.
-//! The kernel closes that however the agent dies, and the shell then ends the group. The leader is
-//! reaped last, so the group's id is never anybody else's while we signal it.
-//!
-//! A command that makes a group of its own, as `timeout` does, gets SIGTERM from the kernel instead,
-//! when the thread that started it ends. So a job must be dropped by that thread.
+//! A command that cannot outlive the agent: our end of the line to its [guard](super::guard).
 
-use std::io;
-use std::os::unix::process::CommandExt;
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
+use super::guard;
 
-const GUARD: &str =
-    "trap '' TERM INT HUP; echo; read -r _; kill -s TERM 0; sleep 1; kill -s KILL 0";
-
-/// How long the group has between SIGTERM and SIGKILL.
-pub const GRACE: Duration = Duration::from_secs(1);
-
+/// Dropping it ends the command and all its descendants, and waits for that.
 pub struct Job {
-    /// Its stdin stays open and empty, as under Flume.
-    pub command: Child,
-    guard: Guard,
+    /// Its stdout and stderr are the command's.
+    pub guard: Child,
+    line: UnixStream,
+    status: Option<ExitStatus>,
 }
-
-struct Guard(Child);
 
 impl Job {
     pub fn start(words: &[String]) -> io::Result<Job> {
-        let guard = Guard::start()
-            .map_err(|error| io::Error::other(format!("its guard, /bin/sh, failed: {error}")))?;
-        let mut command = Command::new(&words[0]);
-        // SAFETY: the closure makes one system call, and neither allocates nor locks.
-        unsafe {
-            command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?));
-        }
-        let command = command
-            .args(&words[1..])
-            .process_group(guard.0.id() as i32)
-            .stdin(Stdio::piped())
+        let (line, other_end) = UnixStream::pair()?;
+        let guard = Command::new("/proc/self/exe")
+            .arg0(guard::NAME)
+            .process_group(0)
+            .stdin(OwnedFd::from(other_end))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
-            .spawn()?;
-        Ok(Job { command, guard })
-    }
-
-    /// Asks every process of the group to end.
-    pub fn terminate(&mut self) {
-        self.signal(Signal::TERM);
-    }
-
-    fn signal(&mut self, signal: Signal) {
-        // Until the command is reaped, a group with its id can only be one that it made.
-        if let Ok(None) = self.command.try_wait() {
-            let _ = kill_process_group(Pid::from_child(&self.command), signal);
+            .spawn()
+            .map_err(guard_failed)?;
+        let mut job = Job {
+            guard,
+            line,
+            status: None,
+        };
+        writeln!(job.line, "{}", serde_json::to_string(words)?).map_err(guard_failed)?;
+        match job.next_report().map_err(guard_failed)? {
+            0 => Ok(job),
+            errno => Err(io::Error::from_raw_os_error(errno)),
         }
-        self.guard.signal(signal);
     }
 
-    /// How the command ended, if it does within [`GRACE`].
-    pub fn wait(&mut self) -> io::Result<Option<ExitStatus>> {
-        let started = Instant::now();
-        loop {
-            match self.command.try_wait()? {
-                None if started.elapsed() < GRACE => {
-                    std::thread::sleep(started.elapsed() / 4 + Duration::from_micros(200));
-                }
-                status => return Ok(status),
+    /// How the command ended, if it has or does within `patience`, which may not be zero.
+    pub fn wait(&mut self, patience: Duration) -> io::Result<Option<ExitStatus>> {
+        if self.status.is_none() {
+            self.line.set_read_timeout(Some(patience))?;
+            match self.next_report() {
+                Ok(raw) => self.status = Some(ExitStatus::from_raw(raw)),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Err(error) => return Err(guard_failed(error)),
             }
         }
+        Ok(self.status)
+    }
+
+    fn next_report(&mut self) -> io::Result<i32> {
+        let mut bytes = [0; 4];
+        self.line.read_exact(&mut bytes)?;
+        Ok(i32::from_le_bytes(bytes))
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
-        self.signal(Signal::KILL);
-        // It may have joined yet another group.
-        let _ = self.command.kill();
-        let _ = self.command.wait();
+        let _ = self.line.shutdown(Shutdown::Write);
+        let _ = self.guard.wait();
     }
 }
 
-impl Guard {
-    /// Returns once the shell ignores SIGTERM, which it says with an empty line.
-    fn start() -> io::Result<Guard> {
-        let mut guard = Command::new("/bin/sh")
-            .args(["-c", GUARD])
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .map(Guard)?;
-        let mut ready = guard.0.stdout.take().expect("it is piped");
-        io::Read::read_exact(&mut ready, &mut [0])?;
-        Ok(guard)
-    }
-
-    fn signal(&self, signal: Signal) {
-        let _ = kill_process_group(Pid::from_child(&self.0), signal);
-    }
-}
-
-impl Drop for Guard {
-    fn drop(&mut self) {
-        self.signal(Signal::KILL);
-        let _ = self.0.wait();
-    }
+fn guard_failed(error: io::Error) -> io::Error {
+    io::Error::other(format!("its guard, /proc/self/exe, failed: {error}"))
 }

@@ -1,5 +1,6 @@
 //! The `exec` source: the lines that a command prints.
 
+mod guard;
 mod job;
 mod output;
 mod plain_tail;
@@ -10,12 +11,14 @@ use std::time::{Duration, Instant};
 
 use super::input::shown;
 use super::lines::{Charset, Cr, Format};
+use super::mishaps::Mishaps;
 use super::tail::{self, Options, Pattern};
 use super::{FileOffset, Guarantee, Intake, Positions, Saved, Source, SourceError};
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
 use crate::text::printable;
+pub use guard::run_guard_if_asked;
 use job::Job;
-use plain_tail::PlainTail;
+use plain_tail::{PlainTail, follows_for_ever};
 
 const COMMAND: Property<String> = Property::new(
     "command",
@@ -49,6 +52,14 @@ const NATIVE_TAIL: Property<bool> = Property::new(
 )
 .default("true");
 
+const DRAIN_TIMEOUT: Property<u64> = Property::new(
+    "drainTimeout",
+    "Milliseconds that `--drain` waits for output in all, before it ends the command. By default \
+     the command runs to its end, but `tail -f` and `journalctl -f`, which have none, get 3000.",
+);
+
+const FOLLOWERS_DRAIN_MS: u64 = 3000;
+
 pub const EXEC: Component<Box<dyn Source>> = Component {
     name: "exec",
     class: "org.apache.flume.source.ExecSource",
@@ -61,6 +72,7 @@ pub const EXEC: Component<Box<dyn Source>> = Component {
         LOG_STDERR.declaration,
         CHARSET.declaration,
         NATIVE_TAIL.declaration,
+        DRAIN_TIMEOUT.declaration,
         Declaration::unused("batchSize", "No effect: batches size themselves."),
         Declaration::unused("batchTimeout", "No effect: a line is committed at once."),
     ],
@@ -73,6 +85,7 @@ struct Exec {
     format: Format,
     restart: Option<Duration>,
     log_stderr: bool,
+    drain_timeout: Option<Duration>,
 }
 
 /// A `tail` command that the agent carries out itself.
@@ -90,6 +103,8 @@ fn build(settings: &Settings) -> Result<Box<dyn Source>, Invalid> {
     let restart = settings.get(&RESTART).then_some(throttle);
     let (log_stderr, native) = (settings.get(&LOG_STDERR), settings.get(&NATIVE_TAIL));
     let (shell, command) = (settings.optional(&SHELL), settings.require(&COMMAND)?);
+    let endless = follows_for_ever(&command).then_some(FOLLOWERS_DRAIN_MS);
+    let drain_timeout = settings.optional(&DRAIN_TIMEOUT).or(endless);
     let plain = PlainTail::parse(&command, shell.as_deref()).filter(|_| native);
     // A FIFO or a device has no positions.
     let plain = plain.filter(|it| !it.path.metadata().is_ok_and(|found| !found.is_file()));
@@ -114,6 +129,7 @@ fn build(settings: &Settings) -> Result<Box<dyn Source>, Invalid> {
         format,
         restart,
         log_stderr,
+        drain_timeout: drain_timeout.map(Duration::from_millis),
     }))
 }
 
@@ -123,9 +139,16 @@ impl Source for Exec {
     }
 
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
-        let signal = intake.signal();
+        let (signal, mut mishaps) = (intake.signal(), Mishaps::default());
+        if intake.draining() && self.drain_timeout.is_none() {
+            tracing::info!(
+                "source {:?}: `--drain` waits for the command to end. If it never does, set \
+                 `drainTimeout`",
+                intake.name()
+            );
+        }
         while !signal.is_stopped() {
-            self.run_once(intake);
+            self.run_once(intake, &mut mishaps);
             if intake.draining() {
                 break;
             }
@@ -141,11 +164,11 @@ impl Source for Exec {
 }
 
 impl Exec {
-    fn run_once(&self, intake: &Intake) {
+    fn run_once(&self, intake: &Intake, mishaps: &mut Mishaps) {
         let program = printable(self.words[0].as_bytes());
         let outcome = Job::start(&self.words).and_then(|job| {
             intake.problem("command", None);
-            output::relay(job, self, intake)
+            output::relay(job, self, intake, mishaps)
         });
         let next = match self.restart {
             Some(_) => "It is run again",

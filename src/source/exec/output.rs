@@ -13,13 +13,12 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use super::Exec;
-use super::job::{GRACE, Job};
+use super::guard::GRACE;
+use super::job::Job;
 use crate::source::lines::{Block, End, Format};
+use crate::source::mishaps::Mishaps;
 use crate::source::{Intake, Put};
 use crate::text::printable;
-
-/// How long in all a drain waits for a command that does not end.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(3);
 
 /// How often a command that is to be run again is checked for having exited.
 const EXIT_CHECK: Duration = Duration::from_millis(200);
@@ -28,9 +27,14 @@ const EXIT_CHECK: Duration = Duration::from_millis(200);
 const STDERR_LINE_BYTES: usize = 4096;
 
 /// Relays the output of `job` to its end, and gives how the command ended unless we ended it.
-pub fn relay(mut job: Job, exec: &Exec, intake: &Intake) -> io::Result<Option<ExitStatus>> {
-    let stdout = job.command.stdout.take().expect("it is piped");
-    let stderr = job.command.stderr.take().expect("it is piped");
+pub fn relay(
+    mut job: Job,
+    exec: &Exec,
+    intake: &Intake,
+    mishaps: &mut Mishaps,
+) -> io::Result<Option<ExitStatus>> {
+    let stdout = job.guard.stdout.take().expect("it is piped");
+    let stderr = job.guard.stderr.take().expect("it is piped");
     // Only a speed-up, which the system's limits may refuse.
     let _ = rustix::pipe::fcntl_setpipe_size(&stdout, wal::FRAME_BYTES);
     let (cancelled, cancel) = io::pipe()?;
@@ -39,7 +43,7 @@ pub fn relay(mut job: Job, exec: &Exec, intake: &Intake) -> io::Result<Option<Ex
         let (done, finished) = mpsc::channel();
         scope.spawn(move || log_stderr(stderr, cancelled, exec.log_stderr, intake.name()));
         scope.spawn(move || {
-            let _ = done.send(relay_stdout(stdout, cancelled, &exec.format, intake));
+            let _ = done.send(relay_stdout(stdout, cancelled, exec, intake, mishaps));
             signal.wake();
         });
         // A child in the background can hold the pipe, which must not put off a restart.
@@ -47,20 +51,15 @@ pub fn relay(mut job: Job, exec: &Exec, intake: &Intake) -> io::Result<Option<Ex
         let mut result = None;
         while result.is_none() && !signal.is_stopped() {
             signal.wait(restarts.then_some(EXIT_CHECK));
-            let exited = restarts && matches!(job.command.try_wait(), Ok(Some(_)));
+            let exited = restarts && !matches!(job.wait(Duration::from_micros(1)), Ok(None));
             result = finished.try_recv().ok().or(exited.then_some(Ok(true)));
         }
         let status = match result {
-            Some(Ok(true)) => job.wait(),
+            Some(Ok(true)) => job.wait(GRACE),
             Some(Err(error)) => Err(error),
             _ => Ok(None),
         };
-        job.terminate();
         // What the command prints as it ends is still taken, if the channel has room.
-        let _ = finished.recv_timeout(GRACE);
-        if matches!(status, Ok(None)) {
-            let _ = job.wait();
-        }
         drop((job, cancel));
         status
     })
@@ -70,16 +69,18 @@ pub fn relay(mut job: Job, exec: &Exec, intake: &Intake) -> io::Result<Option<Ex
 fn relay_stdout(
     mut stdout: ChildStdout,
     cancelled: &PipeReader,
-    format: &Format,
+    exec: &Exec,
     intake: &Intake,
+    mishaps: &Mishaps,
 ) -> io::Result<bool> {
     let mut lines = Lines {
-        format: format.clone(),
+        mishaps,
+        format: exec.format.clone(),
         pending: Vec::new(),
         offset: 0,
         in_long_line: false,
     };
-    let mut patience = intake.draining().then_some(DRAIN_PATIENCE);
+    let mut patience = exec.drain_timeout.filter(|_| intake.draining());
     let mut chunk = vec![0; wal::FRAME_BYTES];
     loop {
         let started = Instant::now();
@@ -102,21 +103,22 @@ fn relay_stdout(
 }
 
 /// Output that is not yet a whole line.
-struct Lines {
+struct Lines<'a> {
+    mishaps: &'a Mishaps,
     format: Format,
     pending: Vec<u8>,
     offset: u64,
     in_long_line: bool,
 }
 
-impl Lines {
+impl Lines<'_> {
     /// Puts a last line that has no end, unless it is we who cut the command short.
     fn finish(&mut self, timed_out: bool, intake: &Intake) -> io::Result<()> {
         let (source, stopped) = (intake.name(), intake.signal().is_stopped());
         if timed_out && !stopped {
             tracing::warn!(
-                "source {source:?}: the command is ended, as `--drain` has waited \
-                 {DRAIN_PATIENCE:?} for it. Run without `--drain` to get all of its output"
+                "source {source:?}: the command is ended, as `--drain` has waited for it as long \
+                 as `drainTimeout` allows"
             );
         }
         let half = self.pending.last().is_some_and(|&last| last != b'\r');
@@ -154,6 +156,11 @@ impl Lines {
                 .map_err(io::Error::other)?;
             if cut.consumed == 0 {
                 break;
+            }
+            if cut.in_long_line && !in_long_line {
+                let input = format!("source {:?}", intake.name());
+                self.format.note_long_line(&input, offset, self.mishaps);
+                self.mishaps.report(intake);
             }
             bytes = bytes.slice(cut.consumed..);
             (self.offset, self.in_long_line) = (offset + cut.consumed as u64, cut.in_long_line);

@@ -53,6 +53,18 @@ impl PlainTail {
     }
 }
 
+/// Whether `command` begins with a program that follows a log, and so never ends by itself.
+pub fn follows_for_ever(command: &str) -> bool {
+    let first = command.split(['|', ';', '&']).next().unwrap_or_default();
+    let mut words = first.split_whitespace();
+    let program = words.next().and_then(|path| path.rsplit('/').next());
+    let follows = |word: &str| match word.strip_prefix("--") {
+        Some(option) => option.starts_with("follow"),
+        None => word.starts_with('-') && word.contains(['f', 'F']),
+    };
+    matches!(program, Some("tail" | "journalctl")) && words.any(follows)
+}
+
 /// Whether `shell` would only split `command` at white space.
 fn leaves_alone(shell: &str, command: &str) -> bool {
     let words: Vec<_> = shell.split_whitespace().collect();
@@ -151,6 +163,20 @@ mod tests {
             });
             assert_eq!(PlainTail::parse(command, None), expected, "{command}");
             assert_eq!(PlainTail::parse(command, Some("/bin/sh -c")), expected);
+        }
+    }
+
+    #[test]
+    fn only_a_command_that_follows_is_known_to_have_no_end() {
+        for command in [
+            "tail -qF a b",
+            "/bin/tail -f a|cut -c2-",
+            "journalctl --follow",
+        ] {
+            assert!(follows_for_ever(command), "{command}");
+        }
+        for command in ["tail a | cut -f2", "journalctl --file=a", "cut -f2 a"] {
+            assert!(!follows_for_ever(command), "{command}");
         }
     }
 

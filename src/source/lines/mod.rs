@@ -15,6 +15,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use memchr::{memchr, memchr_iter, memrchr_iter};
 
+use super::mishaps::{Mishap, Mishaps};
 pub use crate::charset::{BadBytes, Charset};
 use crate::config::choices;
 use crate::event::{Batch, BatchBuilder, Column, MAX_EVENT_BYTES, Values, now_ms};
@@ -25,6 +26,11 @@ pub use pace::Pace;
 /// The header of an event that is only a piece of a line: `first`, `middle` or `last`.
 pub const PIECE_HEADER: &str = "flume.line.piece";
 const OFFSET_HEADER: &str = "byteoffset";
+
+const LONG_LINE: Mishap = Mishap {
+    what: "lines too long to stay whole",
+    why: "Their pieces have the header `flume.line.piece`, and the log gives their places",
+};
 
 /// How bytes become events. The default passes lines on as they are, less a final CR.
 #[derive(Clone, Debug)]
@@ -182,6 +188,15 @@ impl Format {
             cut = self.cut_lines(block, fewer.min(cut.consumed))?;
         }
         Ok(cut)
+    }
+
+    /// Counts and logs a line over the limit that begins at `offset` of `input`.
+    pub fn note_long_line(&self, input: &str, offset: u64, mishaps: &Mishaps) {
+        mishaps.count(LONG_LINE, 1);
+        tracing::warn!(
+            "{input}: the line at byte {offset} is longer than {} bytes, and does not stay whole",
+            self.max_line_bytes
+        );
     }
 
     /// The length of the finished lines before any that is too long, and whether one is.

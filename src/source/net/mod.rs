@@ -8,7 +8,7 @@ mod client;
 mod endpoint;
 mod framer;
 mod messages;
-mod mishaps;
+
 mod outbox;
 
 mod seats;
@@ -21,12 +21,12 @@ use std::time::Duration;
 
 use tokio::task::LocalSet;
 
+pub use super::mishaps::{Mishap, Mishaps};
 use super::{Intake, Signal, SourceError};
 pub use client::Client;
 pub use endpoint::{BIND, Endpoint, HOST, Host, PORT, Port, TLS, ip_text};
 pub use framer::{Framer, Framing, Part};
 pub use messages::Messages;
-pub use mishaps::{Mishap, Mishaps};
 pub use outbox::{Filling, Outbox, Ticket};
 
 pub use seats::{LIMITS, Limits, Seat};

@@ -54,6 +54,7 @@ impl Spool<'_> {
             match self.source.ending {
                 Ending::Mark => self.ledger.set(Progress {
                     stage: Stage::Marked,
+                    mark: self.source.inode_of_mark(&file.name),
                     ..file
                 }),
                 _ => self.ledger.remove(&file.name),
@@ -92,6 +93,10 @@ impl Spool<'_> {
 impl Spooldir {
     pub(super) fn mark_of(&self, name: &Path) -> PathBuf {
         self.with_suffix(&self.tracker_dir.join(name), "")
+    }
+
+    pub(super) fn inode_of_mark(&self, name: &Path) -> Option<Inode> {
+        self.mark_of(name).metadata().ok().map(|it| Inode::of(&it))
     }
 
     fn with_suffix(&self, path: &Path, between: &str) -> PathBuf {

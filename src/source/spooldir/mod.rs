@@ -6,6 +6,7 @@ mod deserializer;
 mod finish;
 mod listing;
 mod progress;
+mod resume;
 mod ship;
 mod spool;
 

@@ -25,6 +25,8 @@ pub struct Progress {
     /// The file as it was when it was last read.
     pub seen: Stamp,
     pub stage: Stage,
+    /// The mark that was made for it. Another one in its place is a copy, as the file then is.
+    pub mark: Option<Inode>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -57,12 +59,13 @@ impl Progress {
             in_long_line: false,
             seen,
             stage: Stage::Reading,
+            mark: None,
         }
     }
 
-    /// Whether nothing has been written since it was last read. A `chmod` does not count.
+    /// Whether nothing has been written since it was last read.
     pub fn is_current(&self, stamp: Stamp) -> bool {
-        (stamp.size, stamp.modified) == (self.seen.size, self.seen.modified)
+        stamp.has_content_of(self.seen)
     }
 }
 
@@ -122,7 +125,11 @@ impl Ledger {
             return false;
         };
         match self.get(&file.name) {
-            Some(known) => known.stage == Stage::Marked && known.is_current(file.stamp),
+            Some(known) => {
+                known.stage == Stage::Marked
+                    && known.inode == file.inode
+                    && known.is_current(file.stamp)
+            }
             // Flume made this one.
             None => file.stamp.modified <= Stamp::of(&mark).modified,
         }
@@ -132,7 +139,8 @@ impl Ledger {
 pub fn offsets(source: &Spooldir, saved: &Saved) -> Result<Vec<FileOffset>, String> {
     let ledger = Ledger::load(saved)?;
     let offset = |file: Listed| {
-        let known = ledger.get(&file.name).filter(|it| it.inode == file.inode);
+        let is_it = |it: &&Progress| it.inode == file.inode || it.is_current(file.stamp);
+        let known = ledger.get(&file.name).filter(is_it);
         let position = match ledger.is_marked(source, &file) {
             true => file.stamp.size,
             false => known.map_or(0, |it| it.read.position()),

@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::deserializer::Rest;
+use super::deserializer::{Reader, Rest};
 use super::listing::Listed;
-use super::progress::{Progress, Stage};
+use super::progress::Stage;
 use super::spool::Spool;
 use crate::event::Batch;
 use crate::source::Stopped;
-use crate::source::fingerprint::BEYOND_BANNERS;
-use crate::source::input::{self, DeviceSyncs, Inode, Stamp, WallTime, is_absent};
+
+use crate::source::input::{self, DeviceSyncs, Stamp, WallTime, is_absent, shown};
 use crate::source::lines::Undecodable;
 
 /// How long a file that was written in place must stay unchanged to count as complete.
@@ -71,7 +71,7 @@ impl Spool<'_> {
         let path = self.source.dir.join(&listed.name);
         let file = input::open(&path)?;
         let metadata = file.metadata()?;
-        let (inode, stamp) = (Inode::of(&metadata), Stamp::of(&metadata));
+        let stamp = Stamp::of(&metadata);
         let readiness = self.readiness(listed, &file, stamp);
         let complete = readiness == Readiness::Complete;
         let partly = readiness == Readiness::Fresh && self.source.deserializer.reads_ahead();
@@ -82,7 +82,7 @@ impl Spool<'_> {
         if stamp != listed.stamp || !syncs.cover(listed.device, &path) {
             input::sync(&file)?;
         }
-        let mut progress = self.resume(listed, &file, inode, stamp)?;
+        let mut progress = self.resume(&listed.name, &file, &metadata)?;
         if progress.stage == Stage::Read {
             return Ok(self.add(None, &progress)?);
         }
@@ -107,6 +107,11 @@ impl Spool<'_> {
                 self.look_again();
                 return Ok(());
             };
+            if let (Reader::Lines(format, _), false, true) =
+                (&reader, in_long_line, cut.in_long_line)
+            {
+                format.note_long_line(&shown(&path), offset, &self.mishaps);
+            }
             progress.read.advance(&before, &bytes[..cut.consumed]);
             progress.in_long_line = cut.in_long_line;
             progress.stage = if at_end && complete {
@@ -171,64 +176,6 @@ impl Spool<'_> {
             },
         );
         readiness
-    }
-
-    /// Where to go on in `file`: from the start, unless it still holds what was read of it.
-    fn resume(
-        &mut self,
-        listed: &Listed,
-        file: &File,
-        inode: Inode,
-        seen: Stamp,
-    ) -> io::Result<Progress> {
-        let fresh = Progress::new(&listed.name, inode, seen);
-        let Some(known) = self.ledger.get(&listed.name).cloned() else {
-            return Ok(fresh);
-        };
-        // Another inode is another file, whatever header they share, unless it is the mended form
-        // of one that was stuck under this name until now, or has more than a header in common.
-        let carries_on =
-            self.stuck.contains_key(&listed.name) || known.read.position() >= BEYOND_BANNERS;
-        let same = (known.inode == inode || (known.stage == Stage::Reading && carries_on))
-            && known.read.fits(&mut &*file)?;
-        let unchanged = known.is_current(seen);
-        let stage = match known.stage {
-            Stage::Read if same && unchanged => Stage::Read,
-            // Its mark was removed, to have it read again.
-            Stage::Marked if same && unchanged => return Ok(fresh),
-            Stage::Marked if !same => {
-                let text = "has the name of an earlier file, and is shipped too".into();
-                self.report_for_a_while(&listed.name, text);
-                return Ok(fresh);
-            }
-            Stage::Marked if seen.size > known.seen.size => {
-                let text = format!(
-                    "has grown since it was finished, and is read on from byte {}. If it is a new \
-                     file, `flume-wal offsets --reset` has all of it read",
-                    known.read.position()
-                );
-                self.report_for_a_while(&listed.name, text);
-                Stage::Reading
-            }
-            _ if same && !unchanged && seen.size == known.seen.size => {
-                let text = "has a new time but the same bytes, which are not sent again".into();
-                self.report_for_a_while(&listed.name, text);
-                Stage::Reading
-            }
-            _ if same => Stage::Reading,
-            Stage::Reading => {
-                let text = "has taken the place of a half-read file, and is read from its start";
-                self.report_for_a_while(&listed.name, text.into());
-                return Ok(fresh);
-            }
-            _ => return Ok(fresh),
-        };
-        Ok(Progress {
-            inode,
-            seen,
-            stage,
-            ..known
-        })
     }
 
     fn with_headers(&self, listed: &Listed, mut batch: Batch) -> Batch {

@@ -10,6 +10,7 @@ use super::ship::Waiting;
 use super::{Ending, Spooldir};
 use crate::event::Batch;
 use crate::source::input::{DeviceSyncs, Inode, Stamp, WallTime, is_absent, shown};
+use crate::source::mishaps::Mishaps;
 use crate::source::watch::{Change, Watcher};
 use crate::source::{Intake, Put, Receipt, Saved, SourceError, Stopped};
 
@@ -31,6 +32,9 @@ pub struct Spool<'a> {
     pub(super) ledger: Ledger,
     /// The files that cannot be read as they are.
     pub(super) stuck: HashMap<PathBuf, Stamp>,
+    /// The half-read files whose names are gone.
+    pub(super) strayed: Vec<Progress>,
+    pub(super) mishaps: Mishaps,
     /// The files that were not ready.
     pub(super) waiting: HashMap<PathBuf, Waiting>,
     /// Whether one of them will be ready if it just stays as it is.
@@ -76,6 +80,8 @@ impl<'a> Spool<'a> {
             intake,
             ledger,
             stuck: HashMap::new(),
+            strayed: Vec::new(),
+            mishaps: Mishaps::default(),
             waiting: HashMap::new(),
             expecting: false,
             watcher: match intake.draining() {
@@ -156,6 +162,7 @@ impl<'a> Spool<'a> {
             Err(error) => is_absent(&error),
         };
         let missing: Vec<_> = self.ledger.all().filter(missing).cloned().collect();
+        self.strayed.clear();
         if missing.is_empty() {
             return;
         }
@@ -171,15 +178,18 @@ impl<'a> Spool<'a> {
             let renamed = by_inode
                 .get(&progress.inode)
                 .filter(|_| progress.stage != Stage::Marked);
+            let is_replaced = self.source.dir.join(&progress.name).exists();
             let keep = match progress.stage {
                 _ if renamed.is_some() => false,
                 // What has taken its name is compared with it.
-                _ if self.source.dir.join(&progress.name).exists() => true,
+                _ if is_replaced => true,
                 Stage::Reading => WallTime::now().since(progress.seen.changed) < REMEMBERED,
                 Stage::Read => false,
                 Stage::Marked => !mounted,
             };
             if keep {
+                let has_strayed = progress.stage == Stage::Reading && !is_replaced;
+                self.strayed.extend(has_strayed.then_some(progress));
                 continue;
             }
             // Its mark would hide the next file of that name.
@@ -264,6 +274,7 @@ impl<'a> Spool<'a> {
                     .push_back((receipt, std::mem::take(&mut self.read)));
             }
         }
+        self.mishaps.report(self.intake);
         self.finish_some();
         Ok(())
     }

@@ -1,30 +1,22 @@
-//! The text of an open file, whether it is stored plain or with gzip.
+//! The text of an open file, whether it is stored plain or compressed.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
-use flate2::bufread::GzDecoder;
 use rustix::fs::SeekFrom;
 use rustix::io::Errno;
 
-use crate::source::fingerprint::{Fingerprint, ReadAt, WINDOW};
+use super::packed::{CHUNK_BYTES, Packed, format_of};
+use crate::source::fingerprint::{Fingerprint, ReadAt};
 use crate::source::input;
 
-/// Formats whose bytes would ship as garbage, by how they begin.
-const UNREADABLE: [(&[u8], &str); 8] = [
-    (b"\x28\xb5\x2f\xfd", "zstd"),
-    (b"\xfd7zXZ\0", "xz"),
-    (b"\x5d\0\0", "lzma"),
-    (b"\x04\x22\x4d\x18", "lz4"),
-    (b"\x89LZO", "lzop"),
-    (b"\x1f\x9d", "compress"),
-    (b"PK\x03\x04", "zip"),
-    (b"7z\xbc\xaf", "7z"),
-];
 /// What POSIX and GNU tar write at byte 257.
 const TAR: [&[u8; 8]; 2] = [b"ustar\x0000", b"ustar  \0"];
-const CHUNK_BYTES: usize = 64 << 10;
+
+/// How much of a compressed file is decoded to recognise it.
+pub const PACKED_SAMPLE: u64 = 4 << 20;
 
 /// An open file. Offsets count the bytes of its text.
 pub struct Content {
@@ -32,7 +24,7 @@ pub struct Content {
     /// The first bytes as they are stored.
     head: Vec<u8>,
     size: u64,
-    gzip: Option<Box<Gzip>>,
+    packed: Option<Box<Packed>>,
 }
 
 impl Content {
@@ -42,10 +34,16 @@ impl Content {
             file: Arc::new(file),
             head: Vec::new(),
             size: 0,
-            gzip: None,
+            packed: None,
         };
         content.refresh(size)?;
         Ok(content)
+    }
+
+    pub fn open(path: &Path) -> io::Result<Content> {
+        let file = input::open(path)?;
+        let size = file.metadata()?.len();
+        Content::new(file, size)
     }
 
     /// Takes note that the file has `size` bytes now, and may have been written anew.
@@ -54,8 +52,7 @@ impl Content {
         let read = input::read_at(&self.file, 0, &mut head)?;
         head.truncate(read);
         if head != self.head || size < self.size {
-            let compressed = head.starts_with(b"\x1f\x8b");
-            self.gzip = compressed.then(|| Box::new(Gzip::new(self.file.clone())));
+            self.packed = Packed::recognise(&self.file, &head).map(Box::new);
         }
         (self.head, self.size) = (head, size);
         Ok(())
@@ -67,13 +64,13 @@ impl Content {
 
     /// The first two bytes of the text, where a byte order mark would be.
     pub fn mark(&mut self) -> io::Result<&[u8]> {
-        let Some(gzip) = &mut self.gzip else {
+        let Some(packed) = &mut self.packed else {
             return Ok(&self.head);
         };
-        if gzip.mark.len() < 2 {
-            gzip.decode(0, 2)?;
+        if packed.mark.len() < 2 {
+            packed.decode(0, 2)?;
         }
-        Ok(&gzip.mark)
+        Ok(&packed.mark)
     }
 
     /// The fingerprint of the start of the text.
@@ -82,8 +79,8 @@ impl Content {
         Ok(Fingerprint::at(self, len)?.unwrap_or_default())
     }
 
-    pub fn is_gzip(&self) -> bool {
-        self.gzip.is_some()
+    pub fn is_packed(&self) -> bool {
+        self.packed.is_some()
     }
 
     /// The name of the file's format, if it is packed in a way that we cannot read. Telling a tar
@@ -93,34 +90,43 @@ impl Content {
         if unread && self.read_at(257, &mut magic)? > 0 && TAR.contains(&&magic) {
             return Ok(Some("tar"));
         }
-        let bzip2 = self.head.starts_with(b"BZh") && self.head.get(4..10) == Some(b"1AY&SY");
-        let mut formats = UNREADABLE.iter();
-        let known = formats.find(|(magic, _)| self.head.starts_with(magic));
-        Ok(known.map(|(_, name)| *name).or(bzip2.then_some("bzip2")))
+        Ok(format_of(&self.head).filter(|_| !self.is_packed()))
     }
 
-    /// Whether a gzip file has been decoded to its proper end.
-    pub fn is_complete_gzip(&self) -> bool {
-        self.gzip.as_ref().is_some_and(|gzip| gzip.complete)
+    /// Frees what decoding takes, at the price of starting it over.
+    pub fn rewind(&mut self) {
+        self.packed.iter_mut().for_each(|packed| packed.rewind());
     }
 
-    /// Why a gzip file cannot be read any further.
+    /// Whether `whole` begins with all of this text.
+    pub fn is_start_of(&mut self, whole: &mut Content) -> io::Result<bool> {
+        let packed = self.is_packed() || whole.is_packed();
+        let len = self.len_up_to(if packed { PACKED_SAMPLE } else { u64::MAX })?;
+        Fingerprint::at(self, len)?.map_or(Ok(false), |print| print.fits(whole))
+    }
+
+    /// Whether a compressed file has been decoded to its proper end.
+    pub fn is_complete(&self) -> bool {
+        self.packed.as_ref().is_some_and(|packed| packed.complete)
+    }
+
+    /// Why a compressed file cannot be read any further.
     pub fn damage(&self) -> Option<&str> {
-        self.gzip.as_ref()?.damage.as_deref()
+        self.packed.as_ref()?.damage.as_deref()
     }
 
     /// The length of the text, or `limit` if it is longer.
     pub fn len_up_to(&mut self, limit: u64) -> io::Result<u64> {
-        let Some(gzip) = &mut self.gzip else {
+        let Some(packed) = &mut self.packed else {
             return Ok(self.size.min(limit));
         };
-        gzip.decode(limit, limit)?;
-        Ok(gzip.end().min(limit))
+        packed.decode(limit, limit)?;
+        Ok(packed.end().min(limit))
     }
 
     /// The most bytes that can follow `offset`.
     pub fn most_after(&self, offset: u64) -> u64 {
-        match self.gzip {
+        match self.packed {
             Some(_) => u64::MAX,
             None => self.size.saturating_sub(offset),
         }
@@ -130,17 +136,17 @@ impl Content {
     pub fn declares_len(&self, len: u64) -> io::Result<bool> {
         let mut trailer = [0; 4];
         input::read_at(&self.file, self.size.saturating_sub(4), &mut trailer)?;
-        Ok(self.is_gzip() && u32::from_le_bytes(trailer) == len as u32)
+        Ok(format_of(&self.head) == Some("gzip") && u32::from_le_bytes(trailer) == len as u32)
     }
 
     /// Works a bounded while towards `offset`, and says whether a read there is cheap now.
     pub fn approach(&mut self, offset: u64) -> io::Result<bool> {
-        let Some(gzip) = &mut self.gzip else {
+        let Some(packed) = &mut self.packed else {
             return Ok(true);
         };
-        let step = offset.min(gzip.end() + 8 * wal::FRAME_BYTES as u64);
-        gzip.decode(step, step)?;
-        Ok(step == offset || gzip.end() < step)
+        let step = offset.min(packed.end() + 8 * wal::FRAME_BYTES as u64);
+        packed.decode(step, step)?;
+        Ok(step == offset || packed.end() < step)
     }
 
     /// Whether the file begins with a hole, as one does that was truncated under its writer.
@@ -172,95 +178,9 @@ impl Content {
 
 impl ReadAt for Content {
     fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(gzip) = &mut self.gzip else {
-            return input::read_at(&self.file, offset, buffer);
-        };
-        if offset < gzip.start {
-            **gzip = Gzip::new(self.file.clone());
-        }
-        gzip.decode(offset, offset + buffer.len() as u64)?;
-        let text = gzip.text.get((offset - gzip.start) as usize..);
-        text.unwrap_or_default().read(buffer)
-    }
-}
-
-/// Decodes a file that may still be growing.
-struct Gzip {
-    /// Only absent for the moment between two members.
-    decoder: Option<GzDecoder<BufReader<Growing>>>,
-    /// The text from `start` on, as far as it is decoded.
-    text: Vec<u8>,
-    start: u64,
-    mark: Vec<u8>,
-    complete: bool,
-    damage: Option<String>,
-}
-
-/// A file whose end is "not yet", which `flate2` can resume from, unlike from an end of file.
-struct Growing {
-    file: Arc<File>,
-    offset: u64,
-}
-
-impl Gzip {
-    fn new(file: Arc<File>) -> Gzip {
-        let stored = BufReader::with_capacity(CHUNK_BYTES, Growing { file, offset: 0 });
-        Gzip {
-            decoder: Some(GzDecoder::new(stored)),
-            text: Vec::new(),
-            start: 0,
-            mark: Vec::new(),
-            complete: false,
-            damage: None,
-        }
-    }
-
-    fn end(&self) -> u64 {
-        self.start + self.text.len() as u64
-    }
-
-    /// Decodes up to `to`, if there is that much, and forgets what is over a window before `from`.
-    fn decode(&mut self, from: u64, to: u64) -> io::Result<()> {
-        let keep_from = from.saturating_sub(WINDOW as u64);
-        let mut chunk = vec![0; CHUNK_BYTES];
-        while self.end() < to && self.damage.is_none() {
-            let spent = keep_from.min(self.end()).saturating_sub(self.start);
-            self.text.drain(..spent as usize);
-            self.start += spent;
-            match self.read(&mut chunk) {
-                Ok(read) => self.text.extend_from_slice(&chunk[..read]),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                Err(error) if error.raw_os_error().is_some() => return Err(error),
-                Err(error) => self.damage = Some(error.to_string()),
-            }
-            if self.start == 0 {
-                self.mark = self.text.iter().take(2).copied().collect();
-            }
-        }
-        Ok(())
-    }
-
-    fn read(&mut self, chunk: &mut [u8]) -> io::Result<usize> {
-        let decoder = self.decoder.as_mut().expect("put back at once");
-        let read = decoder.read(chunk)?;
-        self.complete = read == 0;
-        if self.complete {
-            decoder.get_mut().fill_buf()?;
-            self.complete = false;
-            let ended = self.decoder.take();
-            self.decoder = ended.map(|ended| GzDecoder::new(ended.into_inner()));
-        }
-        Ok(read)
-    }
-}
-
-impl Read for Growing {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = input::read_at(&self.file, self.offset, buffer)?;
-        self.offset += read as u64;
-        match read {
-            0 => Err(io::ErrorKind::WouldBlock.into()),
-            read => Ok(read),
+        match &mut self.packed {
+            Some(packed) => packed.read_at(offset, buffer),
+            None => input::read_at(&self.file, offset, buffer),
         }
     }
 }

@@ -16,6 +16,7 @@ use super::table::{Entry, Table};
 use super::{Imported, Options};
 use crate::event::Batch;
 use crate::source::input::{DeviceSyncs, shown};
+use crate::source::mishaps::Mishaps;
 use crate::source::watch::Watcher;
 use crate::source::{Put, Saved};
 
@@ -41,10 +42,11 @@ pub struct Engine {
     pub(super) holds_deleted: bool,
     /// The files whose directories are searched before the next round, all in one listing.
     pub(super) next_round: Vec<Arc<Path>>,
-    /// The gzip files that have had a turn in this round.
-    pub(super) gzip_turns: usize,
+    /// The compressed files that have had a turn in this round.
+    pub(super) packed_turns: usize,
     /// The events that the put being filled has room for.
     pub(super) room: usize,
+    pub(super) mishaps: Mishaps,
     /// Ids and ranks come from this counter.
     next_number: u64,
     in_round: bool,
@@ -83,16 +85,19 @@ impl Engine {
             imported: HashMap::new(),
             holds_deleted: false,
             next_round: Vec::new(),
-            gzip_turns: 0,
+            packed_turns: 0,
             room: 0,
+            mishaps: Mishaps::default(),
             next_number: 0,
             in_round: false,
             put: Put::default(),
             put_bytes: 0,
             problems: Problems::default(),
         };
-        for (id, record) in Record::all(saved)? {
-            engine.load(id, record);
+        for (key, value) in saved {
+            if let Some((id, record)) = Record::decode(key, value)? {
+                engine.load(id, record);
+            }
         }
         Ok(engine)
     }
@@ -110,6 +115,10 @@ impl Engine {
     /// Reads about a frame of events, and at most about `max_events`. `None` if nothing changed.
     pub fn step(&mut self, now: Instant, max_events: usize) -> Option<Put> {
         (self.now, self.room, self.put_bytes) = (now, max_events, 0);
+        if let Some(positions) = self.table.take_surplus() {
+            let batches = Vec::new();
+            return Some(Put { batches, positions });
+        }
         while let Some((_, id)) = self.agenda.next_timer().filter(|&(at, _)| at <= now) {
             self.wake(id);
         }
@@ -156,10 +165,7 @@ impl Engine {
         std::mem::take(&mut self.problems.news)
     }
 
-    fn load(&mut self, id: Id, mut record: Record) {
-        if record.origin.as_os_str() == record.path.as_os_str() {
-            record.origin = record.path.clone();
-        }
+    fn load(&mut self, id: Id, record: Record) {
         self.next_number = self.next_number.max(id.0.max(record.rank) + 1);
         match self.options.group_of(&record.origin) {
             Some(group) => self.table.load(id, Entry::new(record, group, self.now)),
@@ -170,7 +176,7 @@ impl Engine {
     }
 
     fn begin_round(&mut self) {
-        self.gzip_turns = 0;
+        self.packed_turns = 0;
         for path in std::mem::take(&mut self.next_round) {
             self.observe(&path);
             self.stir_if_live(&path);
@@ -178,18 +184,14 @@ impl Engine {
         self.settle();
         let unsynced = |&id: &Id| {
             let entry = &self.table[id];
-            entry.synced != entry.stamp && entry.stamp.size > entry.record.position()
+            !entry.synced && entry.stamp.size > entry.record.position()
         };
         let ids: Vec<Id> = self.agenda.ready().filter(unsynced).collect();
         let mut syncs = DeviceSyncs::for_files(ids.len());
         for id in ids {
             let entry = &mut self.table[id];
-            if entry
-                .device
-                .is_some_and(|it| syncs.cover(it, &entry.record.path))
-            {
-                entry.synced = entry.stamp;
-            }
+            let path = &entry.record.path;
+            entry.synced = entry.device.is_some_and(|it| syncs.cover(it, path));
         }
     }
 
@@ -234,6 +236,10 @@ impl Engine {
             self.problems.news.push((shown(path), Some(message)));
             self.problems.current.insert(path.into(), text);
         }
+    }
+
+    pub(super) fn report_unreadable(&mut self, path: &Path, error: &std::io::Error) {
+        self.report(path, format!("cannot be read: {error}. It is tried again"));
     }
 
     /// Names a problem that is not one file's, or says that it is over.

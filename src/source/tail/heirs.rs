@@ -5,12 +5,18 @@ use std::io;
 use super::content::Content;
 use super::engine::Engine;
 use super::identity::COPY_SLACK;
-use super::names::{Lineage, unnumbered};
+use super::names::{Lineage, unnumbered, unpacked};
 use super::read::LINGER;
 use super::record::{Id, Role};
 use super::table::Entry;
 use crate::source::fingerprint::{BEYOND_BANNERS, Fingerprint};
 use crate::source::input::shown;
+use crate::source::mishaps::Mishap;
+
+const UNREAD_BYTES: Mishap = Mishap {
+    what: "bytes deleted or truncated before they were read",
+    why: "The log names their files",
+};
 
 impl Engine {
     pub(super) fn hold_as_copy(&mut self, id: Id, original: Id) {
@@ -40,13 +46,13 @@ impl Engine {
         }
     }
 
-    pub(super) fn inherit(&mut self, id: Id, forebear: Id, gzip: bool) {
+    pub(super) fn inherit(&mut self, id: Id, forebear: Id, packed: bool) {
         self.release_copy(id);
         let old = self.table[forebear].record.clone();
         // A short match may be a banner's. Then the file's own time says more about its age,
         // unless that is only when it was compressed.
         let new = &self.table[id];
-        let has_own_time = !gzip
+        let has_own_time = !packed
             || new
                 .record
                 .inode
@@ -74,7 +80,10 @@ impl Engine {
             record.rotated = old.rotated || record.path != old.path;
             (record.read, record.in_long_line) = (old.read, old.in_long_line);
             record.since = old.since;
-            (record.role, record.caught_up) = (Role::Log, false);
+            // With only a banner in common, the rest may be lines that were not skipped.
+            let skipped = old.role == Role::Skipped && record.position() >= BEYOND_BANNERS;
+            record.role = if skipped { Role::Skipped } else { Role::Log };
+            record.caught_up = false;
         });
         for copy in self.table.copies_of(forebear) {
             self.table.edit(copy, |record| record.copy_of = Some(id));
@@ -116,7 +125,7 @@ impl Engine {
             return;
         }
         let (path, position) = (record.path.clone(), record.position());
-        let remedy = "Keep rotated files for longer, beside the log, plain or with gzip";
+        let remedy = "Keep rotated files for longer, beside the log";
         let unread = record.seen.size.saturating_sub(position);
         // With nothing read there is no telling an heir, which is then read as a new file.
         let later = if position == 0 {
@@ -124,17 +133,16 @@ impl Engine {
         } else {
             Vec::new()
         };
-        let is_its_gzip = |it: &&Entry| {
-            it.record.path.extension().is_some_and(|it| it == "gz")
-                && (it.stamp.modified == record.seen.modified
-                    || *it.record.path == *path.with_added_extension("gz"))
+        let is_it_packed = |it: &&Entry| {
+            unpacked(&it.record.path)
+                .is_some_and(|plain| it.stamp.modified == record.seen.modified || *plain == *path)
         };
         let outcome = match later.is_empty() {
             true => "no copy was found",
             false => "it may or may not be among the rotated files that are read",
         };
         match unread {
-            _ if later.iter().any(is_its_gzip) => {}
+            _ if later.iter().any(is_it_packed) => {}
             0 => tracing::warn!(
                 "{} was deleted, moved or truncated after {position} bytes were read, and \
                  {outcome}. Any later lines may be lost. {remedy}",
@@ -146,6 +154,7 @@ impl Engine {
                      and {outcome}. {remedy}"
                 );
                 self.report(&path, text);
+                self.mishaps.count(UNREAD_BYTES, unread);
             }
         }
         self.table.edit(id, |record| record.caught_up = true);

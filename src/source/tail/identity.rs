@@ -17,23 +17,20 @@ use std::collections::BTreeSet;
 use std::io;
 use std::time::Duration;
 
-use super::content::Content;
+use super::content::{Content, PACKED_SAMPLE};
 use super::engine::Engine;
-use super::names::{Family, Lineage, unnumbered};
+use super::names::{Family, Lineage, unnumbered, unpacked};
 use super::read::LINGER;
-use super::record::{Cause, Gone, Id, Record, Role};
+use super::record::{Cause, Gone, Id, Role};
 use super::table::Entry;
 use crate::source::fingerprint::{BEYOND_BANNERS, FIRST_MARK, Fingerprint};
-use crate::source::input::{WallTime, is_absent};
-
-/// How much of a gzip file is decoded to recognise it.
-const GZIP_SAMPLE: u64 = 4 << 20;
+use crate::source::input::{WallTime, has_writer, is_absent};
 
 /// How much later than the last line of its original a copy may have been written.
 pub const COPY_SLACK: Duration = Duration::from_secs(1);
 
-/// How long a file that is being written anew may take to get back to where it was.
-const REWRITE_TIME: Duration = Duration::from_secs(1);
+/// How long a short file that is being written anew may take to get back to where it was.
+pub const REWRITE_TIME: Duration = Duration::from_secs(1);
 
 enum Verdict {
     Own,
@@ -90,10 +87,10 @@ impl Engine {
             Verdict::Own if self.table[id].record.role == Role::Stray => self.forget(id),
             Verdict::Own => {
                 self.release_copy(id);
-                return Ok(true);
+                return self.skip_kept_lines(id, file.content);
             }
             Verdict::Copy(original) => self.hold_as_copy(id, original),
-            Verdict::Heir(forebear) => self.inherit(id, forebear, file.content.is_gzip()),
+            Verdict::Heir(forebear) => self.inherit(id, forebear, file.content.is_packed()),
             Verdict::ShortCopy(original) => self.pass_over(id, file.content, original)?,
         }
         Ok(false)
@@ -137,7 +134,7 @@ impl Engine {
     /// A stray that has yet to be filled must not be forgotten.
     fn judge_empty(&self, file: &Unread, other: Id) -> Verdict {
         match self.table[file.id].record.role {
-            Role::Stray if file.content.is_gzip() => Verdict::Copy(other),
+            Role::Stray if file.content.is_packed() => Verdict::Copy(other),
             _ => Verdict::Own,
         }
     }
@@ -149,10 +146,9 @@ impl Engine {
         let path = &entry.record.path;
         // logrotate's `olddir` keeps the name and changes the directory.
         let above = path.parent().and_then(|dir| dir.parent());
-        let moved = (file.lineage.rotated_from.as_ref()).or(file.lineage.stems.last());
-        let moved = moved.zip(above);
+        let moved = file.lineage.log().zip(above);
         let moved = moved.and_then(|(log, dir)| Some(dir.join(log.file_name()?)));
-        let numbered = file.content.is_gzip().then(|| unnumbered(path)).flatten();
+        let numbered = file.content.is_packed().then(|| unnumbered(path)).flatten();
         let named_after = file.lineage.stems.iter().chain(&numbered);
         let ids: BTreeSet<Id> = (table.members(entry.family))
             .chain(moved.iter().flat_map(|it| table.members(Family::of(it))))
@@ -210,7 +206,7 @@ impl Engine {
         if file.lineage.staged && tie == Tie::Derived && self.table[other].is_named() {
             return Ok(Verdict::Copy(other));
         }
-        if file.start.fits(&mut original)? && is_start_of(file.content, &mut original)? {
+        if file.start.fits(&mut original)? && file.content.is_start_of(&mut original)? {
             return Ok(match self.only_looks_alike(file, other, tie)? {
                 true => Verdict::Own,
                 false => Verdict::Copy(other),
@@ -218,12 +214,12 @@ impl Engine {
         }
         // This comes second, so that a truncation during the comparison is caught.
         let read = &self.table[other].record.read;
-        if !original.is_gzip() && !read.still_fits(&mut original)? {
+        if !original.is_packed() && !read.still_fits(&mut original)? {
             return Ok(self.after_a_look_at(other));
         }
         let replaced = tie >= Tie::Derived
             && self.table[other].nameless
-            && is_start_of(&mut original, file.content)?;
+            && original.is_start_of(file.content)?;
         Ok(if replaced {
             Verdict::Heir(other)
         } else {
@@ -256,10 +252,12 @@ impl Engine {
         if new.copy_of == Some(other) || (file.lineage.backup && tie >= Tie::Family) {
             return true;
         }
-        if tie == Tie::None || (tie == Tie::Family && file.content.is_gzip() == is_gz(old)) {
+        if tie == Tie::None
+            || (tie == Tie::Family && file.content.is_packed() == old.is_named_packed())
+        {
             return false;
         }
-        // An earlier generation may equal the start of a later one, but a copy begins later. A gzip
+        // An earlier generation may equal the start of a later one, but a copy begins later. A packed
         // file's time is that of the log's last line, which is before any other copy was born.
         let is_log = Lineage::of(&old.path).may_be_live();
         let began = |it: &Entry| {
@@ -272,16 +270,10 @@ impl Engine {
         };
         let beginnings = began(&self.table[file.id]).zip(began(&self.table[other]));
         let later = beginnings.map(|(new, old)| new >= old);
-        let unpacked = || {
-            Lineage::of(&old.path)
-                .stems
-                .first()
-                .is_some_and(|it| **it == *new.path)
-        };
         match tie {
             Tie::Derived => later != Some(false),
-            Tie::Family if file.content.is_gzip() => later != Some(false),
-            Tie::Family => later == Some(true) && unpacked(),
+            Tie::Family if file.content.is_packed() => later != Some(false),
+            Tie::Family => later == Some(true) && unpacked(&old.path) == Some(&new.path),
             _ => false,
         }
     }
@@ -302,18 +294,18 @@ impl Engine {
     ) -> io::Result<Verdict> {
         let (new, old) = (&self.table[file.id], &self.table[other].record);
         let known_copy = new.record.copy_of == Some(other);
-        let gzip = file.content.is_gzip();
+        let is_packed = file.content.is_packed();
         let truncated = gone.cause == Cause::Truncated;
         if !self.could_be_heir(file, other, tie, gone) || !file.start.agrees_with(&old.read) {
             return Ok(Verdict::Own);
         }
         let wanted = old
             .position()
-            .min(if gzip { GZIP_SAMPLE } else { u64::MAX });
+            .min(if is_packed { PACKED_SAMPLE } else { u64::MAX });
         let len = file.content.len_up_to(wanted)?;
         // This is known only until the file is decoded from its start again.
         let unfinished =
-            gzip && !file.content.is_complete_gzip() && file.content.damage().is_none();
+            is_packed && !file.content.is_complete() && file.content.damage().is_none();
         let print = Fingerprint::at(file.content, len)?;
         let Some(print) = print.filter(|print| print.agrees_with(&old.read)) else {
             return Ok(Verdict::Own);
@@ -335,11 +327,13 @@ impl Engine {
         };
         let in_time = new.stamp.modified.minus(slack) <= old.seen.modified;
         let recognisable = len >= FIRST_MARK;
-        let rewriting = self.may_be_rewriting(other, gone);
+
         Ok(match tie {
             Tie::None => Verdict::Own,
             _ if unfinished => Verdict::Copy(other),
-            Tie::SamePath if recognisable && rewriting && !self.draining => Verdict::Undecided,
+            Tie::SamePath if recognisable && self.awaits_rest(file, other, gone) => {
+                Verdict::Undecided
+            }
             _ if file.lineage.is_head() || tie == Tie::SamePath => Verdict::Own,
             _ if known_copy || (in_time && recognisable) => Verdict::ShortCopy(other),
             _ => Verdict::Own,
@@ -350,7 +344,7 @@ impl Engine {
     fn could_be_heir(&self, file: &Unread, other: Id, tie: Tie, gone: Gone) -> bool {
         let (new, old) = (&self.table[file.id], &self.table[other].record);
         let known_copy = new.record.copy_of == Some(other);
-        let (gzip, born) = (file.content.is_gzip(), new.record.inode.born);
+        let (is_packed, born) = (file.content.is_packed(), new.record.inode.born);
         let truncated = gone.cause == Cause::Truncated;
         let coexisted = born.is_none_or(|born| born <= gone.at);
         // With nothing read, there is nothing to inherit but a rank.
@@ -358,14 +352,16 @@ impl Engine {
             return known_copy;
         }
         if old.position() >= BEYOND_BANNERS {
-            return coexisted || tie >= Tie::Derived || (tie == Tie::Family && (gzip || truncated));
+            return coexisted
+                || tie >= Tie::Derived
+                || (tie == Tie::Family && (is_packed || truncated));
         }
         // gzip and gunzip keep the time.
-        if (gzip || is_gz(old)) && new.stamp.modified == old.seen.modified {
+        if (is_packed || old.is_named_packed()) && new.stamp.modified == old.seen.modified {
             return true;
         }
         let in_time = coexisted && new.stamp.modified <= gone.at;
-        let packed = gzip && !is_gz(old);
+        let just_packed = is_packed && !old.is_named_packed();
         let other_date = || {
             let dates = file.lineage.date.as_ref().zip(Lineage::of(&old.path).date);
             dates.is_some_and(|(new, old)| *new != old)
@@ -375,14 +371,17 @@ impl Engine {
                 new.stamp.size != old.position() && self.may_be_rewriting(other, gone)
             }
             Tie::SamePath => gone.cause != Cause::Deleted,
-            Tie::Derived => packed || in_time,
+            Tie::Derived => just_packed || in_time,
             Tie::Family if other_date() => false,
-            Tie::Family if packed => true,
+            Tie::Family if just_packed => true,
+            Tie::Family if in_time && unpacked(&old.path) == Some(&new.record.path) => {
+                new.stamp.size == old.position()
+            }
             Tie::Family if in_time && file.lineage.backup => true,
             // It is not read otherwise, so nothing is lost if it only looks like a fresh copy.
             _ if new.record.role == Role::Stray => {
                 let fresh = born.is_none_or(|born| born >= old.seen.modified.minus(COPY_SLACK));
-                in_time && fresh && (packed || truncated)
+                in_time && fresh && (just_packed || truncated)
             }
             Tie::Family => in_time && truncated && !file.lineage.may_be_live(),
             Tie::None => false,
@@ -393,16 +392,16 @@ impl Engine {
         let quiet = self.now - self.table[id].quiet_since;
         quiet < REWRITE_TIME && WallTime::now().since(gone.at) < REWRITE_TIME
     }
-}
 
-fn is_gz(record: &Record) -> bool {
-    record.path.extension().is_some_and(|it| it == "gz")
-}
-
-/// Whether `whole` begins with all of `part`.
-fn is_start_of(part: &mut Content, whole: &mut Content) -> io::Result<bool> {
-    let compressed = part.is_gzip() || whole.is_gzip();
-    let most = if compressed { GZIP_SAMPLE } else { u64::MAX };
-    let len = part.len_up_to(most)?;
-    Fingerprint::at(part, len)?.map_or(Ok(false), |print| print.fits(whole))
+    /// Whether `file`, which has the path and the start of `other`, is given time to get the rest.
+    /// If it does, and that is more than a banner, it is the same log however long it took.
+    fn awaits_rest(&self, file: &Unread, other: Id, gone: Gone) -> bool {
+        let (new, old) = (&self.table[file.id], &self.table[other]);
+        if old.record.position() < BEYOND_BANNERS {
+            return !self.draining && self.may_be_rewriting(other, gone);
+        }
+        let is_open = || !self.draining && has_writer(file.content.file()) == Some(true);
+        self.now - old.quiet_since < self.options.idle_timeout
+            && (self.now - new.quiet_since < LINGER || is_open())
+    }
 }

@@ -12,6 +12,7 @@ mod identity;
 mod names;
 mod offsets;
 mod open_files;
+mod packed;
 mod pattern;
 mod read;
 mod record;
@@ -22,6 +23,7 @@ mod start;
 mod strangers;
 mod survey;
 mod table;
+mod trimmed;
 mod turn;
 
 use std::path::Path;
@@ -56,6 +58,8 @@ pub struct Options {
     pub scan_interval: Duration,
     /// The most unread bytes that deleted files may hold on to.
     pub max_deleted_bytes: u64,
+    /// How long the record of a vanished file waits for a copy to turn up.
+    pub remembered: Duration,
 }
 
 /// Files, and the headers of their events.
@@ -84,6 +88,7 @@ impl Options {
             poll_interval: Duration::from_secs(1),
             scan_interval: Duration::from_secs(5),
             max_deleted_bytes: u64::MAX,
+            remembered: Duration::from_secs(5 * 60),
         }
     }
 

@@ -21,8 +21,10 @@ static ROTATED: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// log4j2's `app-%i.log`.
-static INDEXED: LazyLock<Regex> =
-    LazyLock::new(|| regex(&format!(r"(.+)[-_]\d{{1,4}}({EXTENSION})(?:\.gz)?")));
+static INDEXED: LazyLock<Regex> = LazyLock::new(|| {
+    let packed = PACKED_SUFFIXES.map(regex::escape).join("|");
+    regex(&format!(r"(.+)[-_]\d{{1,4}}({EXTENSION})(?:{packed})?"))
+});
 
 /// The name under which rsync writes a file before it renames it.
 static STAGED: LazyLock<Regex> = LazyLock::new(|| regex(r"\.(.+)\.[a-zA-Z0-9]{6}"));
@@ -32,6 +34,8 @@ const EXTENSION: &str = r"\.[a-zA-Z]{2,4}";
 fn regex(whole_name: &str) -> Regex {
     Regex::new(&format!("(?s-u)^{whole_name}$")).expect("a valid pattern")
 }
+
+pub const PACKED_SUFFIXES: [&str; 4] = [".gz", ".bz2", ".xz", ".zst"];
 
 const BACKUP_SUFFIXES: [&str; 8] = [
     ".bak", ".backup", ".old", ".orig", ".copy", ".save", ".tmp", "~",
@@ -81,6 +85,11 @@ impl Lineage {
         self.stems.is_empty()
     }
 
+    /// The log that this was rotated or copied from.
+    pub fn log(&self) -> Option<&PathBuf> {
+        self.rotated_from.as_ref().or(self.stems.last())
+    }
+
     /// Whether a program might write to this name, as to `worker.1.log` or `app-2027-01-02.log`.
     pub fn may_be_live(&self) -> bool {
         self.is_head() || (self.inner && self.stems.len() == 1)
@@ -96,7 +105,7 @@ impl Lineage {
             let stem = name.strip_suffix(suffix.as_bytes());
             stem.filter(|stem| !stem.is_empty()).map(<[u8]>::to_vec)
         };
-        if let Some(stem) = without(".gz") {
+        if let Some(stem) = PACKED_SUFFIXES.into_iter().find_map(without) {
             return Some(stem);
         }
         if let Some(stem) = BACKUP_SUFFIXES.into_iter().find_map(without) {
@@ -124,7 +133,7 @@ impl Lineage {
     }
 }
 
-/// `app.log`, for `app.2.log`, `app-2.log` or their gzip files. Such a name alone does not say
+/// `app.log`, for `app.2.log`, `app-2.log` or those compressed. Such a name alone does not say
 /// whether the file was rotated from that log or is its neighbour.
 pub fn unnumbered(path: &Path) -> Option<PathBuf> {
     let lineage = Lineage::of(path);
@@ -134,6 +143,14 @@ pub fn unnumbered(path: &Path) -> Option<PathBuf> {
     }
     let parts = INDEXED.captures(path.file_name()?.as_bytes())?;
     Some(path.with_file_name(OsStr::from_bytes(&[&parts[1], &parts[2]].concat())))
+}
+
+/// The name that the file at `path` had before it was compressed, if it is named as such a one.
+pub fn unpacked(path: &Path) -> Option<&Path> {
+    let name = path.as_os_str().as_bytes();
+    let without = |suffix: &str| name.strip_suffix(suffix.as_bytes());
+    let plain = PACKED_SUFFIXES.into_iter().find_map(without)?;
+    Some(Path::new(OsStr::from_bytes(plain)))
 }
 
 /// The name that a program writes to, in the family of `path`.
@@ -168,7 +185,7 @@ mod tests {
         let names = "app.log.1 app.log.12.gz app.log-20270102 app.log.2027-01-02_10 app.1.log \
                      app-2027-01-02-1.log.gz app.log.20270102-120000 app.log~ app.log.1.bak \
                      app-01-02-2027-3.log app.log-02-01-2027-1798891200 app.1.log.2.gz \
-                     .app.log.Xy12Z0";
+                     .app.log.Xy12Z0 app.log.1.xz app.log-20270102.zst app.2.log.bz2";
         for name in names.split(' ') {
             assert_eq!(head_of(Path::new(name)), Path::new("app.log"), "{name}");
         }

@@ -8,7 +8,7 @@ use super::Options;
 use super::engine::Engine;
 use super::record::{Id, Role};
 use super::table::Entry;
-use crate::source::fingerprint::Fingerprint;
+
 use crate::source::input::{self, Stamp, shown};
 use crate::source::watch::Watcher;
 use crate::source::{FileOffset, Positions, Saved};
@@ -21,9 +21,11 @@ fn surveyed(options: &Arc<Options>, saved: &Saved) -> Result<Engine, String> {
     Ok(engine)
 }
 
-/// Every file that a source with `options` follows, or would.
+/// Every file that a source with `options` follows, or would, by path.
 pub fn offsets(options: &Arc<Options>, saved: &Saved) -> Result<Vec<FileOffset>, String> {
-    Ok(surveyed(options, saved)?.offsets())
+    let mut offsets: Vec<_> = surveyed(options, saved)?.offsets().collect();
+    offsets.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+    Ok(offsets)
 }
 
 /// The changes to `saved` that make reading go on from `position` in the file at `path`.
@@ -45,11 +47,13 @@ pub fn set_offset(
     let id = id.ok_or_else(|| format!("{name} is not among the files that this source follows"))?;
     let content = engine.reopen(id).map_err(failed)?;
     let mut content = content.ok_or_else(|| format!("{name} has just been replaced; try again"))?;
-    input::sync(content.file()).map_err(failed)?;
-    let read = Fingerprint::at(&mut content, position).map_err(failed)?;
-    let read = read.ok_or_else(|| format!("{name} is shorter than {position} bytes"))?;
+    if !engine
+        .start_at(id, &mut content, position)
+        .map_err(failed)?
+    {
+        return Err(format!("{name} is shorter than {position} bytes"));
+    }
     engine.table.edit(id, |record| {
-        (record.read, record.in_long_line) = (read, false);
         (record.seen, record.caught_up) = (Stamp::default(), false);
         (record.role, record.copy_of) = (Role::Chosen, None);
     });
@@ -57,13 +61,11 @@ pub fn set_offset(
 }
 
 impl Engine {
-    /// Every file that is followed, with the position that has been given out, by path.
-    pub fn offsets(&self) -> Vec<FileOffset> {
+    /// Every file that is followed, with the position that has been given out.
+    pub fn offsets(&self) -> impl Iterator<Item = FileOffset> {
         let entries = self.table.iter().map(|(_, entry)| entry);
         let followed = entries.filter(|it| it.is_named() && it.record.role != Role::Stray);
-        let mut offsets: Vec<_> = followed.map(offset).collect();
-        offsets.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
-        offsets
+        followed.map(offset)
     }
 }
 
@@ -71,7 +73,7 @@ fn offset(entry: &Entry) -> FileOffset {
     let record = &entry.record;
     let (position, size) = (record.position(), entry.stamp.size);
     let done = record.caught_up && record.seen.size == size;
-    let compressed = record.path.extension().is_some_and(|it| it == "gz");
+
     FileOffset {
         path: if record.rotated {
             &record.path
@@ -83,7 +85,7 @@ fn offset(entry: &Entry) -> FileOffset {
         position,
         lag: match () {
             _ if done => 0,
-            _ if compressed || position > size => size,
+            _ if record.is_named_packed() || position > size => size,
             _ => size - position,
         },
     }

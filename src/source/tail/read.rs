@@ -3,7 +3,6 @@
 use std::io;
 use std::time::Duration;
 
-use bytes::Bytes;
 use memchr::memmem;
 use wal::pool::Buffer;
 
@@ -17,6 +16,7 @@ use crate::event::Batch;
 use crate::source::fingerprint::{Fingerprint, ReadAt};
 use crate::source::input::{self, WallTime, shown};
 use crate::source::lines::{Block, Cut, End, Format};
+use crate::source::mishaps::Mishap;
 
 /// How long a file that has been rotated away must be quiet to count as finished.
 pub const LINGER: Duration = Duration::from_secs(5);
@@ -26,6 +26,11 @@ const ZEROS_TIME: Duration = Duration::from_secs(5);
 
 /// The shortest run of NULs that is not taken for text.
 const ZEROS: [u8; 4] = [0; 4];
+
+const NUL_BYTES: Mishap = Mishap {
+    what: "NUL bytes skipped",
+    why: "A power cut leaves them, and so does truncating a file whose writer does not append",
+};
 
 /// What a file has at its position.
 enum Next {
@@ -39,7 +44,7 @@ impl Engine {
         let entry = &mut self.table[id];
         let position = entry.record.position();
         let mut glimpse = std::mem::take(&mut entry.glimpse);
-        let must_sync = entry.synced != entry.stamp && content.most_after(position) > 0;
+        let must_sync = !entry.synced && content.most_after(position) > 0;
         // A sync can take long enough for a whole rotation.
         if position == 0 && must_sync && glimpse.position() == 0 {
             glimpse = content.glimpse()?;
@@ -48,7 +53,7 @@ impl Engine {
         // were, the file would count as rewritten, and all of it would be sent again.
         if must_sync {
             input::sync(content.file())?;
-            entry.synced = entry.stamp;
+            entry.synced = true;
         }
         let options = self.options.clone();
         let format = options.format.of_input(content.mark()?);
@@ -65,12 +70,12 @@ impl Engine {
             }
         };
         // These follow the read, so that bytes from after a truncation are never taken.
-        if position == 0 && !content.is_gzip() && !glimpse.still_fits(content)? {
+        if position == 0 && !content.is_packed() && !glimpse.still_fits(content)? {
             self.search_before_next_turn(id);
             return Ok(());
         }
         let before = self.table[id].record.read.last_window(content)?;
-        let ended_early = content.is_gzip() && content.len_up_to(position)? < position;
+        let ended_early = content.is_packed() && content.len_up_to(position)? < position;
         let Some(before) = before.or(ended_early.then(Vec::new)) else {
             return self.content_changed(id, content);
         };
@@ -101,7 +106,7 @@ impl Engine {
         let len = content.read_at(offset, &mut buffer)?;
         let end = match () {
             _ if len == wanted && available > wanted as u64 => End::More,
-            _ if finished || content.is_complete_gzip() => End::Final,
+            _ if finished || content.is_complete() => End::Final,
             _ => End::Open {
                 settled: self.settled(id),
             },
@@ -132,7 +137,7 @@ impl Engine {
         let offset = block.offset;
         let unit = format.newline().len();
         let old = WallTime::now().since(self.table[id].stamp.modified) > ZEROS_TIME;
-        let certain = old || content.is_gzip() || (offset == 0 && content.begins_with_hole());
+        let certain = old || content.is_packed() || (offset == 0 && content.begins_with_hole());
         let padding = block
             .bytes
             .iter()
@@ -140,7 +145,7 @@ impl Engine {
             .take_while(|&&byte| byte == 0)
             .count();
         let text_len = block.bytes.len() - padding;
-        let after_padding = match padding >= ZEROS.len() && !content.is_gzip() {
+        let after_padding = match padding >= ZEROS.len() && !content.is_packed() {
             true => content.next_data(offset + block.bytes.len() as u64)?,
             false => Some(offset + block.bytes.len() as u64),
         };
@@ -203,7 +208,7 @@ impl Engine {
             return self.content_changed(id, content);
         };
         let mut read = record.read.clone();
-        if content.is_gzip() {
+        if content.is_packed() {
             read.advance(&before, &vec![0; (end - start) as usize]);
         } else if let Some(print) = Fingerprint::at(content, end)? {
             tracing::warn!(
@@ -212,6 +217,7 @@ impl Engine {
             );
             read = print;
         }
+        self.mishaps.count(NUL_BYTES, read.position() - start);
         self.table.edit(id, |record| record.read = read);
         self.wake(id);
         Ok(())
@@ -222,21 +228,17 @@ impl Engine {
         let seen = entry.stamp;
         let caught_up = caught_up && self.agenda.slot(id).is_none();
         if cut.in_long_line && !block.in_long_line {
-            tracing::warn!(
-                "{}: the line at byte {} is longer than {} bytes, and does not stay whole",
-                shown(&entry.record.path),
-                block.offset,
-                self.options.format.max_line_bytes
-            );
+            let (format, path) = (&self.options.format, shown(&entry.record.path));
+            format.note_long_line(&path, block.offset, &self.mishaps);
         }
         if cut.consumed == 0 && (seen, caught_up) == (entry.record.seen, entry.record.caught_up) {
             return;
         }
-        let bytes: &Bytes = &block.bytes;
+
         self.table.edit(id, |record| {
             (record.seen, record.caught_up) = (seen, caught_up);
             if cut.consumed > 0 {
-                record.read.advance(before, &bytes[..cut.consumed]);
+                record.read.advance(before, &block.bytes[..cut.consumed]);
                 record.in_long_line = cut.in_long_line;
             }
         });
@@ -267,7 +269,7 @@ impl Engine {
         if let Some(damage) = content.damage() {
             let path = entry.record.path.clone();
             let text =
-                format!("is a damaged gzip file ({damage}); its first {end} bytes were read");
+                format!("is a damaged compressed file ({damage}); its first {end} bytes were read");
             self.report(&path, text);
         }
         let entry = &mut self.table[id];
@@ -341,7 +343,7 @@ impl Engine {
             return true;
         }
         let lineage = Lineage::of(&record.path);
-        let Some(log) = lineage.rotated_from.as_ref().or(lineage.stems.last()) else {
+        let Some(log) = lineage.log() else {
             return false;
         };
         let beside_its_log = self.table.named_at(log).is_some();

@@ -1,11 +1,11 @@
 //! What is committed about each file. These types are part of the on-disk format.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::names::unpacked;
 use crate::source::fingerprint::Fingerprint;
 use crate::source::input::{Inode, Stamp, WallTime, path_bytes};
 
@@ -48,7 +48,7 @@ pub enum Role {
     Log,
     /// No pattern matches it, so it is read only if it carries on a file that has vanished.
     Stray,
-    /// A gzip file that was there before a source which starts at the end.
+    /// A compressed file that was there before a source which starts at the end.
     Skipped,
     /// An operator set its position, so it is read even if it is a copy.
     Chosen,
@@ -71,8 +71,8 @@ pub enum Cause {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Stored<R> {
-    V1(R),
+enum Stored {
+    V1(Record),
 }
 
 const FILE_PREFIX: &str = "file/";
@@ -112,19 +112,31 @@ impl Record {
         self.read.position()
     }
 
+    /// Most files are where they were found, and are stored with an empty origin.
     pub fn encode(&self) -> Vec<u8> {
-        wal::codec::encode(&Stored::V1(self))
+        let mut stored = self.clone();
+        if self.origin.as_os_str() == self.path.as_os_str() {
+            stored.origin = Path::new("").into();
+        }
+        wal::codec::encode(&Stored::V1(stored))
     }
 
-    /// The records in a source's state.
-    pub fn all(saved: &BTreeMap<String, Vec<u8>>) -> Result<Vec<(Id, Record)>, String> {
-        let decode = |(key, value): (&String, &Vec<u8>)| {
-            let id = Id(key.strip_prefix(FILE_PREFIX)?.parse().ok()?);
-            let record = wal::codec::decode(value).map(|Stored::V1(record)| (id, record));
-            Some(record.ok_or_else(|| {
-                format!("the position `{key}` was saved by a newer flume-wal; run that version")
-            }))
+    /// The record that a source has stored under `key`, if that is one's.
+    pub fn decode(key: &str, value: &[u8]) -> Result<Option<(Id, Record)>, String> {
+        let Some(Ok(number)) = key.strip_prefix(FILE_PREFIX).map(str::parse) else {
+            return Ok(None);
         };
-        saved.iter().filter_map(decode).collect()
+        let Stored::V1(mut record) = wal::codec::decode(value).ok_or_else(|| {
+            format!("the position `{key}` was saved by a newer flume-wal; run that version")
+        })?;
+        if record.origin.as_os_str().is_empty() {
+            record.origin = record.path.clone();
+        }
+        Ok(Some((Id(number), record)))
+    }
+
+    /// Whether it is named as a compressed file is.
+    pub fn is_named_packed(&self) -> bool {
+        unpacked(&self.path).is_some()
     }
 }

@@ -18,10 +18,13 @@ const LARGE_SCAN: Duration = Duration::from_millis(50);
 
 /// Somebody who keeps positions elsewhere too.
 pub trait Bystander {
-    /// The positions to start from, asked for only when the source has none of its own.
+    /// The positions to start from, asked for only when the source has not run before.
     fn import(&mut self) -> Vec<Imported> {
         Vec::new()
     }
+
+    /// Says that it has, and carries on from its own.
+    fn resumed(&mut self) {}
 
     /// Says that positions have changed, and are committed once `receipt` is.
     fn changed(&mut self, _receipt: Receipt) {}
@@ -117,6 +120,7 @@ impl Runner<'_> {
         for (subject, text) in self.engine.take_problems() {
             self.intake.problem(&subject, text);
         }
+        self.engine.mishaps.report(self.intake);
     }
 
     /// Waits to be woken, but not past `until` or the next scan.
@@ -159,8 +163,10 @@ fn start(
         false => Watcher::new(move || signal.wake()),
     };
     let mut engine = Engine::new(options.clone(), &saved, watcher, Instant::now())?;
-    if saved.is_empty() {
-        engine.import(bystander.import());
+    // A crash may have left some records of the first run, but not the marks that complete it.
+    match saved.keys().any(|key| key.starts_with(&group_key(""))) {
+        true => bystander.resumed(),
+        false => engine.import(bystander.import()),
     }
     if intake.draining() {
         engine.drain();

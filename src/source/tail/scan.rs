@@ -11,10 +11,8 @@ use super::record::Id;
 use crate::source::input::WallTime;
 use crate::source::watch::Change;
 
-/// How long the record of a vanished file waits for a copy to turn up.
-const REMEMBERED: Duration = Duration::from_secs(5 * 60);
-
-/// The same when its directory is missing or empty, as that of an unmounted volume is.
+/// How long the record of a vanished file is kept if its directory is missing or empty, as that
+/// of an unmounted volume is.
 const REMEMBERED_IF_UNMOUNTED: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Engine {
@@ -91,8 +89,7 @@ impl Engine {
         }
         self.observe(path);
         let lineage = Lineage::of(path);
-        let log = lineage.rotated_from.as_ref().or(lineage.stems.last());
-        if let Some(log) = log.filter(|_| !known) {
+        if let Some(log) = lineage.log().filter(|_| !known) {
             // If this is a copy, its original must be known as it is now.
             self.observe(log);
         }
@@ -133,8 +130,8 @@ impl Engine {
 
     fn observe_known(&mut self) {
         let named = self.table.iter().filter(|(_, entry)| entry.is_named());
-        let mut known: Vec<_> = named.map(|(id, it)| (id, it.record.path.clone())).collect();
-        known.sort_unstable_by_key(|&(id, _)| id);
+        let known: Vec<_> = named.map(|(id, it)| (id, it.record.path.clone())).collect();
+
         let mut dirs: HashSet<PathBuf> = HashSet::new();
         for (id, path) in known {
             if let Some(dir) = path.parent().filter(|dir| !dirs.contains(*dir)) {
@@ -163,7 +160,7 @@ impl Engine {
     fn prune(&mut self) {
         let now = WallTime::now();
         let gone = self.table.gone();
-        let old = gone.take_while(|&(at, _)| now.since(at) > REMEMBERED);
+        let old = gone.take_while(|&(at, _)| now.since(at) > self.options.remembered);
         for (at, id) in old.collect::<Vec<_>>() {
             let path = self.table[id].record.path.clone();
             let listing = path.parent().and_then(|dir| dir.read_dir().ok());

@@ -9,7 +9,8 @@ use super::content::Content;
 use super::engine::Engine;
 use super::names::Family;
 use super::record::{Id, Role, group_key};
-use crate::source::fingerprint::{Fingerprint, ReadAt};
+use crate::source::fingerprint::{BEYOND_BANNERS, Fingerprint, ReadAt};
+use crate::source::input;
 use crate::source::lines::Format;
 
 /// A place in a file.
@@ -55,7 +56,7 @@ impl Engine {
         for id in fresh.map(|(id, _)| id).collect::<Vec<_>>() {
             if let Err(error) = self.place_file(id) {
                 let path = self.table[id].record.path.clone();
-                self.report(&path, format!("cannot be read: {error}. It is tried again"));
+                self.report_unreadable(&path, &error);
             }
         }
         self.imported.clear();
@@ -78,21 +79,38 @@ impl Engine {
             Some(_) => Start::AfterBytes(0),
             None => self.options.start,
         };
-        if content.is_gzip() {
-            let role = if start == Start::AfterBytes(0) {
-                Role::Log
-            } else {
-                Role::Skipped
-            };
-            self.table.edit(id, |record| record.role = role);
+        if start == Start::AfterBytes(0) {
             return Ok(());
         }
-        let format = self.options.format.of_input(content.mark()?);
-        let position = start.find(&mut content, size, &format)?;
-        crate::source::input::sync(content.file())?;
-        let read = Fingerprint::at(&mut content, position)?.unwrap_or_default();
-        self.table.edit(id, |record| record.read = read);
-        Ok(())
+        let position = if content.is_packed() {
+            // Its start is enough to know it again, should it be unpacked.
+            let len = content.len_up_to(BEYOND_BANNERS)?;
+            if !content.is_complete() {
+                self.table.edit(id, |record| record.role = Role::Skipped);
+            }
+            len
+        } else {
+            let format = self.options.format.of_input(content.mark()?);
+            start.find(&mut content, size, &format)?
+        };
+        self.start_at(id, &mut content, position).map(drop)
+    }
+
+    /// Has `id` read from `position` on, unless `content` is shorter.
+    pub(super) fn start_at(
+        &mut self,
+        id: Id,
+        content: &mut Content,
+        position: u64,
+    ) -> io::Result<bool> {
+        let Some(read) = Fingerprint::at(content, position)? else {
+            return Ok(false);
+        };
+        // As when reading, no position may be beyond what a power cut leaves of the file.
+        input::sync(content.file())?;
+        self.table
+            .edit(id, |it| (it.read, it.in_long_line) = (read, false));
+        Ok(true)
     }
 }
 
@@ -101,8 +119,7 @@ impl Start {
         let chunks = 0..size.div_ceil(CHUNK_BYTES);
         let mut line_ends = |chunk: u64| {
             let offset = chunk * CHUNK_BYTES;
-            let mut bytes = vec![0; CHUNK_BYTES.min(size - offset) as usize];
-            content.read_at(offset, &mut bytes)?;
+            let bytes = content.bytes_at(offset, CHUNK_BYTES.min(size - offset) as usize)?;
             let ends = format.line_ends(&bytes).map(|end| offset + end as u64);
             io::Result::Ok(ends.collect::<Vec<_>>())
         };

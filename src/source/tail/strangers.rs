@@ -5,9 +5,10 @@
 
 use std::path::Path;
 
+use super::content::Content;
 use super::engine::Engine;
 use super::identity::COPY_SLACK;
-use super::names::{Family, Lineage, unnumbered};
+use super::names::{Family, Lineage, PACKED_SUFFIXES, unnumbered};
 use super::record::{Id, Record, Role};
 use super::survey::{Newcomer, Sighting};
 use super::table::Entry;
@@ -77,7 +78,9 @@ impl Engine {
             );
             return None;
         }
-        (!self.was_altered_after_rotation(file, log)).then_some(relative)
+        let is_old = is_unpacked_from_before(file, self.table[relative].record.since)
+            || self.was_altered_after_rotation(file, log);
+        (!is_old).then_some(relative)
     }
 
     /// Whether a file of `log` is known to have got a name such as `app.1.log` or `app-1.log`.
@@ -129,4 +132,14 @@ impl Engine {
         let sure = *stamp == record.seen || record.position() >= BEYOND_BANNERS;
         record.position() > 0 && sure && fits()
     }
+}
+
+/// Whether `file` is being, or has been, unpacked from a file beside it that is older than `since`.
+fn is_unpacked_from_before(file: &Sighting, since: WallTime) -> bool {
+    PACKED_SUFFIXES.iter().any(|suffix| {
+        let archive = file.path.with_added_extension(&suffix[1..]);
+        let holds_it = || Content::open(&file.path)?.is_start_of(&mut Content::open(&archive)?);
+        let found = Sighting::of(&archive).ok().flatten();
+        found.is_some_and(|it| it.stamp.modified <= since) && holds_it().unwrap_or(false)
+    })
 }

@@ -228,7 +228,8 @@ impl Engine {
             record.caught_up =
                 !end_unseen && (record.caught_up || record.seen.size <= record.position());
         });
-        self.table[id].nameless = false;
+        let entry = &mut self.table[id];
+        (entry.nameless, entry.quiet_since) = (false, self.now);
         self.open.take(id);
         self.await_heir(id);
         let path = &self.table[id].record.path;
@@ -344,7 +345,11 @@ impl Engine {
     }
 
     fn lose_name(&mut self, id: Id) {
-        if self.open.get(id).is_some() {
+        if let Some(content) = self.open.get(id) {
+            // No look at a path has told its last time, by which it is ranked.
+            if let Ok(metadata) = content.file().metadata() {
+                self.table[id].observe(Stamp::of(&metadata), self.now);
+            }
             self.table[id].nameless = true;
             return self.wake(id);
         }

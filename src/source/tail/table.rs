@@ -1,6 +1,6 @@
 //! The files that are followed, and the indices that find one without looking at all.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::{Index, IndexMut};
 use std::path::Path;
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::names::Family;
 use super::record::{Id, Record};
+use crate::source::Positions;
 use crate::source::fingerprint::Fingerprint;
 use crate::source::input::{Inode, Stamp, WallTime};
 use crate::source::lines::Pace;
@@ -24,8 +25,8 @@ pub struct Entry {
     /// The file as it was last observed, and since when it has been so.
     pub stamp: Stamp,
     pub quiet_since: Instant,
-    /// The state of the file that is known to be durable.
-    pub synced: Stamp,
+    /// Whether it is known to be durable as far as that.
+    pub synced: bool,
     /// It has lost its name, and lives on only in our descriptor.
     pub nameless: bool,
     /// The watcher saw its name unlinked.
@@ -62,7 +63,7 @@ impl Entry {
             device: None,
             stamp: record.seen,
             quiet_since: now,
-            synced: Stamp::default(),
+            synced: false,
             nameless: false,
             unlinked: false,
             created: None,
@@ -92,7 +93,7 @@ impl Entry {
     pub fn observe(&mut self, stamp: Stamp, now: Instant) -> bool {
         let changed = stamp != self.stamp;
         if changed {
-            (self.stamp, self.quiet_since) = (stamp, now);
+            (self.stamp, self.quiet_since, self.synced) = (stamp, now, false);
         }
         changed
     }
@@ -100,7 +101,7 @@ impl Entry {
 
 #[derive(Default)]
 pub struct Table {
-    entries: HashMap<Id, Box<Entry>>,
+    entries: BTreeMap<Id, Box<Entry>>,
     by_path: BTreeSet<(u64, Id)>,
     by_inode: BTreeSet<(u64, Id)>,
     by_family: BTreeSet<(Family, u64, Id)>,
@@ -108,7 +109,12 @@ pub struct Table {
     gone: BTreeSet<(WallTime, Id)>,
     /// The records that differ from what has been handed over for commit.
     changed: BTreeSet<Id>,
+    /// Those of them that are new, and that no other change depends on.
+    pub independent: BTreeSet<Id>,
 }
+
+/// The most new records in one put. A commit is in memory several times over while it is written.
+const MAX_INTRODUCED: usize = 1024;
 
 const FIRST: Id = Id(0);
 const LAST: Id = Id(u64::MAX);
@@ -149,10 +155,27 @@ impl Table {
     }
 
     /// What to commit so that the saved state equals this one.
-    pub fn take_changes(&mut self) -> Vec<(String, Option<Vec<u8>>)> {
-        let changed = std::mem::take(&mut self.changed).into_iter();
-        let encode = |id: Id| self.entries.get(&id).map(|entry| entry.record.encode());
-        changed.map(|id| (id.key(), encode(id))).collect()
+    pub fn take_changes(&mut self) -> Positions {
+        self.independent.clear();
+        let changed = std::mem::take(&mut self.changed);
+        changed.into_iter().map(|id| self.change(id)).collect()
+    }
+
+    /// Some new records to commit ahead of the other changes, if they are too many for one put.
+    /// After a crash in between, the rest are found again.
+    pub fn take_surplus(&mut self) -> Option<Positions> {
+        (self.independent.len() > MAX_INTRODUCED).then(|| {
+            let next = |_| {
+                let id = self.independent.pop_first()?;
+                self.changed.remove(&id);
+                Some(self.change(id))
+            };
+            (0..MAX_INTRODUCED).filter_map(next).collect()
+        })
+    }
+
+    fn change(&self, id: Id) -> (String, Option<Vec<u8>>) {
+        (id.key(), self.entries.get(&id).map(|it| it.record.encode()))
     }
 
     pub fn contains(&self, id: Id) -> bool {

@@ -1,5 +1,6 @@
 //! One file's turn: is it still the same, is it its time, and then one block.
 
+use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
@@ -7,14 +8,15 @@ use std::time::Duration;
 use super::agenda::Slot;
 use super::content::Content;
 use super::engine::Engine;
+use super::identity::REWRITE_TIME;
 use super::record::{Cause, Id, Record, Role};
 use super::survey::Sighting;
 use super::table::Entry;
 use crate::source::fingerprint::{BEYOND_BANNERS, ReadAt, WINDOW};
 use crate::source::input::{self, Inode, Stamp, WallTime, is_absent, shown};
 
-/// The gzip files that are decoded at a time, each of which takes a few megabytes.
-const GZIP_TURNS: usize = 4;
+/// The compressed files that are decoded at a time, each of which takes a few megabytes.
+const PACKED_TURNS: usize = 4;
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -71,6 +73,7 @@ impl Engine {
         if !self.table.contains(id) || !is_open_question(&self.table[id]) {
             return;
         }
+        self.table.independent.remove(&id);
         self.with_content(id, |engine, id, content| {
             engine.agenda.clear(id);
             if engine.identify(id, content)? {
@@ -102,7 +105,7 @@ impl Engine {
             Err(_) if self.table[id].nameless => self.bury(id, Cause::Missing),
             Err(_) if self.table[id].record.role == Role::Stray => self.forget(id),
             Err(error) => {
-                self.report(&path, format!("cannot be read: {error}. It is tried again"));
+                self.report_unreadable(&path, &error);
                 self.rest(id, RETRY);
             }
             Ok(()) => {}
@@ -111,20 +114,32 @@ impl Engine {
 
     /// The file of `id` as it is now, or `None` if another has taken its path.
     fn take_content(&mut self, id: Id) -> io::Result<Option<Content>> {
-        let entry = &mut self.table[id];
         if let Some(mut content) = self.open.take(id) {
-            entry.observe(Stamp::of(&content.file().metadata()?), self.now);
-            content.refresh(entry.stamp.size)?;
+            let metadata = content.file().metadata()?;
+            self.observe_before_reading(id, &metadata);
+            content.refresh(metadata.len())?;
             return Ok(Some(content));
         }
+        let entry = &mut self.table[id];
         let file = input::open(&entry.record.path)?;
         let metadata = file.metadata()?;
         if Inode::of(&metadata) != entry.record.inode || !metadata.is_file() {
             return Ok(None);
         }
         entry.device = Some(metadata.dev());
-        entry.observe(Stamp::of(&metadata), self.now);
-        Content::new(file, entry.stamp.size).map(Some)
+        self.observe_before_reading(id, &metadata);
+        Content::new(file, metadata.len()).map(Some)
+    }
+
+    /// A `touch` counts as seen, or the new time would pass for that of a rewrite.
+    fn observe_before_reading(&mut self, id: Id, metadata: &Metadata) {
+        let (stamp, entry) = (Stamp::of(metadata), &mut self.table[id]);
+        entry.observe(stamp, self.now);
+        let seen = entry.record.seen;
+        if input::is_touched(metadata) && stamp.size == seen.size && stamp.modified > seen.modified
+        {
+            self.table.edit(id, |record| record.seen = stamp);
+        }
     }
 
     /// Another view of the file of `id`, for comparing. `None` if another has taken its path.
@@ -139,83 +154,102 @@ impl Engine {
         same.then(|| Content::new(file, metadata.len())).transpose()
     }
 
-    fn put_back(&mut self, id: Id, content: Content) {
+    fn put_back(&mut self, id: Id, mut content: Content) {
         if !self.table.contains(id) || self.table[id].record.gone.is_some() {
             return;
         }
         let entry = &self.table[id];
         let dormant = WallTime::now().since(entry.stamp.modified) > self.options.idle_timeout;
-        let finished = entry.record.caught_up && (dormant || content.is_complete_gzip());
+        let finished = entry.record.caught_up && (dormant || content.is_complete());
         if entry.nameless || !(finished && self.agenda.slot(id).is_none()) {
-            let table = &self.table;
-            let is_resumable = |content: &Content| !content.is_gzip() || content.is_complete_gzip();
+            if entry.record.position() == 0 {
+                content.rewind();
+            }
             let may_close = |id, content: &Content| {
-                let entry = &table[id];
-                !entry.nameless && (is_resumable(content) || entry.record.position() == 0)
+                let entry = &self.table[id];
+                let is_resumable = !content.is_packed() || content.is_complete();
+                !entry.nameless && (is_resumable || entry.record.position() == 0)
             };
             self.open.keep(id, content, may_close);
         }
     }
 
     fn advance(&mut self, id: Id, content: &mut Content) -> io::Result<()> {
-        let entry = &self.table[id];
-        let (path, position) = (entry.record.path.clone(), entry.record.position());
-        if position > 0 && !content.is_gzip() && !entry.record.read.still_fits(content)? {
-            return self.content_changed(id, content);
-        }
-        if self.is_short_and_only_touched(id, content) {
-            tracing::warn!(
-                "{} has a new time but the same {position} bytes, which are not sent again. If \
-                 they were written anew, `flume-wal offsets --reset` has them read",
-                shown(&path)
-            );
-        }
-        if let Some(format) = content.unreadable_format(position == 0)? {
-            let remedy = "Compress with gzip, or leave the file out of the pattern";
-            if entry.record.role == Role::Stray {
-                self.forget(id);
+        let Entry { record, stamp, .. } = &self.table[id];
+        let position = record.position();
+        if content.is_packed() {
+            let is_done = record.caught_up && position > 0 && stamp.has_content_of(record.seen);
+            let is_read = is_done || (position > 1 << 20 && content.declares_len(position)?);
+            if is_read || record.role == Role::Skipped {
+                return self.pass_by(id);
+            }
+            self.packed_turns += 1;
+            if self.packed_turns > PACKED_TURNS || !content.approach(position)? {
+                self.wake(id);
                 return Ok(());
             }
-            tracing::warn!(
-                "{} is not read, as it is in {format} format. {remedy}",
-                shown(&path)
-            );
-            return self.pass_by(id);
+        } else if !record.read.still_fits(content)? {
+            return self.content_changed(id, content);
+        } else if record.role == Role::Skipped {
+            return self.skip_unpacked(id, content);
+        } else if self.is_short_and_rewritten(id, content) {
+            // Another look, as its writer may be about to append.
+            let quiet = self.now - self.table[id].quiet_since;
+            if quiet < REWRITE_TIME && input::has_writer(content.file()) != Some(false) {
+                self.undecided(id, REWRITE_TIME - quiet);
+                return Ok(());
+            }
+            return self.content_changed(id, content);
         }
-        if entry.record.role == Role::Skipped
-            || (position > 1 << 20 && content.declares_len(position)?)
+        if let Some(format) = content.unreadable_format(position == 0)? {
+            return self.refuse(id, format);
+        }
+        if position == 0
+            && self.table[id].record.role != Role::Chosen
+            && !self.identify(id, content)?
         {
-            return self.pass_by(id);
-        }
-        if position == 0 && entry.record.role != Role::Chosen && !self.identify(id, content)? {
             if self.table.contains(id) && self.table[id].nameless && self.agenda.slot(id).is_none()
             {
                 self.bury(id, Cause::Missing);
             }
             return Ok(());
         }
-        if content.is_gzip() {
-            self.gzip_turns += 1;
-            if self.gzip_turns > GZIP_TURNS || !content.approach(position)? {
-                self.wake(id);
-                return Ok(());
-            }
-        }
         self.look_at_elders(id);
         if self.waits_for_elder(id) {
             return Ok(());
         }
-        self.report_well(&path);
+        self.report_well(&self.table[id].record.path.clone());
         self.read_block(id, content)
     }
 
-    /// A `touch` cannot be told from a truncation that was made good before we looked.
-    fn is_short_and_only_touched(&self, id: Id, content: &Content) -> bool {
+    /// Whether it was truncated unseen and has got the same bytes again, few enough to be new lines.
+    fn is_short_and_rewritten(&self, id: Id, content: &Content) -> bool {
         let Entry { record, stamp, .. } = &self.table[id];
         (1..BEYOND_BANNERS).contains(&stamp.size)
-            && (record.position(), record.seen.size) == (stamp.size, stamp.size)
-            && stamp.modified > record.seen.modified
-            && input::is_local(content.file())
+            && record.caught_up
+            && record.position() == stamp.size
+            && input::is_rewritten(content.file(), record.seen, *stamp)
+    }
+
+    /// What a skipped file has been unpacked to is skipped too, but not what is added to that.
+    fn skip_unpacked(&mut self, id: Id, content: &mut Content) -> io::Result<()> {
+        self.start_at(id, content, self.table[id].stamp.size)?;
+        self.table.edit(id, |record| record.role = Role::Log);
+        self.pass_by(id)
+    }
+
+    fn refuse(&mut self, id: Id, format: &str) -> io::Result<()> {
+        let record = &self.table[id].record;
+        if record.role == Role::Stray {
+            self.forget(id);
+            return Ok(());
+        }
+        tracing::warn!(
+            "{} is not read, as it is in {format} format. Compress with gzip, or leave the file \
+             out of the pattern",
+            shown(&record.path)
+        );
+        self.pass_by(id)
     }
 
     /// Leaves `id` alone until it changes.
@@ -269,11 +303,10 @@ impl Engine {
                     same.map_or(Stamp::default(), |file| file.stamp)
                 }),
             };
-            if stamp.is_some_and(|stamp| stamp != entry.stamp) {
-                entry.stamp = stamp
-                    .filter(|it| *it != Stamp::default())
-                    .unwrap_or(entry.stamp);
-                entry.quiet_since = self.now;
+            if let Some(stamp) = stamp.filter(|&stamp| stamp != entry.stamp) {
+                if stamp != Stamp::default() {
+                    entry.observe(stamp, self.now);
+                }
                 self.wake(elder);
             }
         }

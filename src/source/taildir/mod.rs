@@ -180,6 +180,7 @@ fn build(settings: &Settings) -> Result<Box<dyn Source>, Invalid> {
         max_deleted_bytes: settings.optional(&MAX_DELETED_BYTES).unwrap_or(u64::MAX),
         groups: groups?,
         format: format?,
+        ..Options::new([])
     };
     Ok(Box::new(Taildir {
         options: Arc::new(options),

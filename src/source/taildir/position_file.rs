@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::source::input::{is_absent, shown};
 use crate::source::tail::{Bystander, Engine, Imported};
@@ -41,20 +41,15 @@ pub struct PositionFile<'a> {
 
 impl<'a> PositionFile<'a> {
     pub fn new(path: Option<&'a Path>, interval: Duration, intake: &'a Intake) -> Self {
-        let mut file = PositionFile {
+        PositionFile {
             path,
             interval,
             intake,
-            expected: true,
+            expected: path.is_some_and(Path::exists),
             unwritten: None,
             waiting: None,
             next: Instant::now(),
-        };
-        if !intake.saved().is_empty() {
-            file.notice_deletion();
         }
-        file.expected = path.is_some_and(Path::exists);
-        file
     }
 
     fn notice_deletion(&mut self) {
@@ -100,6 +95,11 @@ impl Bystander for PositionFile<'_> {
             _ => {}
         }
         Vec::new()
+    }
+
+    fn resumed(&mut self) {
+        self.expected = true;
+        self.notice_deletion();
     }
 
     fn changed(&mut self, receipt: Receipt) {
@@ -148,10 +148,12 @@ fn read(path: &Path) -> io::Result<Vec<Imported>> {
 }
 
 fn json(engine: &Engine) -> Vec<u8> {
-    let positions = engine.offsets().into_iter().map(|it| Position {
+    let positions = engine.offsets().map(|it| Position {
         inode: it.inode,
         pos: it.position,
         file: it.path.to_string_lossy().into(),
     });
-    serde_json::to_vec(&positions.collect::<Vec<_>>()).expect("plain data")
+    let mut json = serde_json::Serializer::new(Vec::new());
+    json.collect_seq(positions).expect("plain data");
+    json.into_inner()
 }

@@ -1,0 +1,157 @@
+//! Logs that are written anew or cut down, under the same name.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::process::Command;
+use std::time::Duration;
+
+use harness::event;
+
+use crate::follower::{Follower, Logs};
+use crate::site::Site;
+
+/// Lets `seconds` pass without waiting for what the engine cannot decide yet.
+fn pause(follower: &mut Follower, seconds: u64) {
+    for _ in 0..seconds {
+        follower.scan();
+        (0..3).for_each(|_| follower.step(usize::MAX));
+        follower.let_pass(Duration::from_secs(1));
+    }
+}
+
+#[test]
+fn a_short_log_that_gets_the_same_lines_unseen_ships_them_again_but_a_touched_one_does_not() {
+    for stays_open in [false, true] {
+        let logs = Logs::new();
+        logs.append("app.log", "a\n");
+        let mut follower = logs.follow("app.log");
+        logs.tick();
+        Command::new("touch")
+            .arg(logs.path("app.log"))
+            .status()
+            .unwrap();
+        follower.idle(2);
+        follower.crash(0);
+        follower.idle(2);
+        assert_eq!(follower.bodies(), ["a"]);
+        logs.tick();
+        let mut writer = File::create(logs.path("app.log")).unwrap();
+        writer.write_all(b"a\n").unwrap();
+        let _writer = stays_open.then_some(writer);
+        follower.crash(0);
+        follower.idle(2);
+        assert_eq!(follower.bodies(), ["a", "a"]);
+    }
+}
+
+#[test]
+fn an_append_that_is_under_way_is_never_taken_for_a_rewrite() {
+    let logs = Logs::new();
+    let mut follower = logs.follow("app.log");
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            for _ in 0..20_000 {
+                logs.append("app.log", "a\n");
+                std::thread::yield_now();
+            }
+        });
+        while !writer.is_finished() {
+            pause(&mut follower, 1);
+        }
+    });
+    follower.catch_up();
+    assert_eq!(follower.bodies().len(), 20_000);
+}
+
+#[test]
+fn a_replacement_that_begins_with_the_few_bytes_that_were_read_is_named() {
+    let mut site = Site::taildir("app.log", "");
+    site.append("app.log", "a\n");
+    site.agent.drain();
+    site.append("next", "a\nb\n");
+    site.rename("next", "app.log");
+    site.agent.drain();
+    assert!(site.agent.log().contains("begins with the same 2 bytes"));
+    assert_eq!(site.lines(), ["a", "b"]);
+}
+
+#[test]
+fn a_long_log_that_is_written_anew_with_pauses_is_not_repeated() {
+    for (stays_open, seconds) in [(true, 30), (false, 3)] {
+        let logs = Logs::new();
+        logs.append("app.log", event::lines(0..2000));
+        let mut follower = logs.follow("app.log");
+        let _writer = File::create(logs.path("app.log"))
+            .ok()
+            .filter(|_| stays_open);
+        for part in [0..10, 10..1500, 1500..2100] {
+            pause(&mut follower, seconds);
+            follower.crash(0);
+            logs.append("app.log", event::lines(part));
+        }
+        follower.catch_up();
+        follower.assert_shipped(&event::lines(0..2100));
+    }
+}
+
+#[test]
+fn a_banner_that_stays_alone_in_a_truncated_log_ships_in_the_end() {
+    let logs = Logs::new();
+    let old = event::lines(0..2000);
+    logs.append("app.log", &old);
+    let mut follower = logs.follow("app.log");
+    let mut writer = File::create(logs.path("app.log")).unwrap();
+    writer.write_all(&event::lines(0..1)).unwrap();
+    pause(&mut follower, 125);
+    follower.assert_shipped(&[old, event::lines(0..1)].concat());
+}
+
+#[test]
+fn a_log_that_is_cut_down_to_its_last_lines_repeats_none() {
+    for (in_place, stopped, kept_from, unread) in [
+        (true, false, 2000, 0),
+        (true, true, 2000, 10),
+        (false, true, 2000, 10),
+        (false, false, 2998, 0),
+        (false, false, 2998, 10),
+        (false, false, 1, 0),
+    ] {
+        let logs = Logs::new();
+        logs.append("app.log", event::lines(0..3000));
+        let mut follower = logs.follow("app.log");
+        logs.append("app.log", event::lines(3000..3000 + unread));
+        let kept = event::lines(kept_from..3020);
+        if in_place {
+            let (first, second) = kept.split_at(if stopped { kept.len() } else { 8192 });
+            logs.write("app.log", first);
+            (!stopped).then(|| follower.scan());
+            (0..3).for_each(|_| follower.step(usize::MAX));
+            logs.append("app.log", second);
+        } else {
+            logs.append("next", kept);
+            logs.rename("next", "app.log");
+        }
+        if stopped {
+            follower.crash(0);
+        }
+        follower.idle(2);
+        follower.crash(0);
+        follower.idle(2);
+        follower.assert_shipped(&event::lines(0..3020));
+        assert_eq!(follower.problems, [""; 0]);
+    }
+}
+
+#[test]
+fn a_new_log_that_ends_in_the_same_trace_as_the_last_is_read_whole() {
+    for in_place in [false, true] {
+        let logs = Logs::new();
+        let run = |lines| [event::lines(lines), event::lines(9000..9200)].concat();
+        logs.append("app.log", run(0..2000));
+        let mut follower = logs.follow("app.log");
+        logs.write(if in_place { "app.log" } else { "next" }, run(2000..3000));
+        let _ = fs::rename(logs.path("next"), logs.path("app.log"));
+        follower.idle(2);
+        follower.assert_shipped(&[run(0..2000), run(2000..3000)].concat());
+    }
+}
