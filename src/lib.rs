@@ -20,9 +20,11 @@ pub mod java_time;
 pub mod machine;
 pub mod plan;
 pub mod retry;
+pub mod rpc;
 pub mod selector;
 pub mod sink;
 pub mod source;
+pub mod stream;
 pub mod text;
 pub mod tls;
 

@@ -12,6 +12,7 @@ mod quiet;
 mod shipper;
 mod table;
 mod throughput;
+mod tiers;
 
 use std::io;
 use std::path::PathBuf;
@@ -64,6 +65,8 @@ enum Job {
     Interceptors,
     /// This agent's network sources, beside its throughput from a file.
     Network,
+    /// From a file through two of these agents to a file.
+    Tiers,
 }
 
 fn main() -> io::Result<()> {
@@ -89,6 +92,7 @@ fn main() -> io::Result<()> {
             Job::ManyFiles => files::quiet(dir.path()),
             Job::Quiet => quiet::run(dir.path(), &shippers),
             Job::Network => network::run(dir.path(), options.lines, options.runs),
+            Job::Tiers => tiers::run(dir.path(), options.lines, options.runs),
             Job::Backlog => backlog::run(dir.path(), options.backlog_gb),
         }?;
         println!("\n{table}");

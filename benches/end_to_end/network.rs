@@ -70,15 +70,30 @@ const COLUMNS: [&str; 6] = [
 ];
 
 pub fn run(dir: &Path, lines: u64, rounds: u64) -> io::Result<Table> {
-    let (mut main, mut runs) = (Vec::new(), LOADS.map(|_| Vec::new()));
+    let names = LOADS.each_ref().map(|load| load.name);
+    beside_main_job("Network sources", dir, lines, rounds, &names, |index| {
+        measure(dir, &LOADS[index], lines.div_ceil(LOADS[index].slowness))
+    })
+}
+
+/// A row for each of `names`, from rounds in which `measure` takes turns with the main job.
+pub fn beside_main_job(
+    title: &str,
+    dir: &Path,
+    lines: u64,
+    rounds: u64,
+    names: &[&str],
+    measure: impl Fn(usize) -> io::Result<Run>,
+) -> io::Result<Table> {
+    let (mut main, mut runs) = (Vec::new(), Vec::from_iter(names.iter().map(|_| Vec::new())));
     for round in 1..=rounds {
         eprintln!("round {round}");
         main.push(throughput::measure(dir, Some(&Shipper::ours()), lines)?);
-        for (load, runs) in LOADS.iter().zip(&mut runs) {
-            runs.push(measure(dir, load, lines.div_ceil(load.slowness))?);
+        for (index, runs) in runs.iter_mut().enumerate() {
+            runs.push(measure(index)?);
         }
     }
-    let mut table = Table::new(format!("Network sources: median of {rounds}"), &COLUMNS);
+    let mut table = Table::new(format!("{title}: median of {rounds}"), &COLUMNS);
     let row = |name: &str, runs: &[Run]| {
         let cpu = percentile(50, runs.iter().map(|run| run.cpu)).as_secs_f64();
         vec![
@@ -91,8 +106,8 @@ pub fn run(dir: &Path, lines: u64, rounds: u64) -> io::Result<Table> {
         ]
     };
     table.push(row("the main job, from a file", &main));
-    for (load, runs) in LOADS.iter().zip(&runs) {
-        table.push(row(load.name, runs));
+    for (name, runs) in names.iter().zip(&runs) {
+        table.push(row(name, runs));
     }
     Ok(table)
 }

@@ -1,18 +1,20 @@
 //! Flume's event as an Avro record: a map of headers, then the body.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::{Decoder, Schema, put_bytes, put_map};
 use crate::event::{Batch, Event, Pile};
 
 /// One field of a writer's record.
+#[derive(Clone)]
 pub enum Field {
     /// The map of strings.
     Headers,
     /// The bytes.
     Body,
     /// One that Flume does not know, and skips.
-    Other(Schema),
+    Other(Arc<Schema>),
 }
 
 /// Reads events from one buffer.

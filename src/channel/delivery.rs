@@ -55,7 +55,7 @@ pub struct Delivery {
 struct Open {
     id: ClaimId,
     claim: Claim,
-    /// Tells when it is durable. There is none for a claim from before the start.
+    /// Tells when it is durable. There is none once that has been seen.
     receipt: Option<Receipt>,
     is_retry: bool,
 }
@@ -152,12 +152,13 @@ impl Delivery {
         draining: bool,
         hurried: bool,
     ) -> Result<Step, Failure> {
+        self.begin_durable_claims();
         let is_due = !stopping && self.sink.due_ms().is_some_and(|due| due <= now);
         if !stopping && !is_due && self.stage_more(draining)? {
             return Ok(Step::Again);
         }
         if let Some(first) = self.open.front() {
-            if is_under_way(&first.receipt) {
+            if first.receipt.is_some() || (!first.is_retry && self.sink.is_waiting(&self.signal)) {
                 return Ok(Step::Wait(None));
             }
             self.finish_first()?;
@@ -190,6 +191,18 @@ impl Delivery {
         Ok(Step::Wait(
             self.sink.due_ms().into_iter().chain(look_again).min(),
         ))
+    }
+
+    fn begin_durable_claims(&mut self) {
+        for open in self.open.iter_mut().filter(|open| open.receipt.is_some()) {
+            if is_under_way(&open.receipt) {
+                break;
+            }
+            open.receipt = None;
+            if !open.is_retry {
+                self.sink.begin();
+            }
+        }
     }
 
     /// Stages more events if the sink can take any, and tells whether it did.
@@ -318,7 +331,9 @@ impl Delivery {
                 outcome == Outcome::Unknown,
             ));
             // A sink that voids every claim must not spin.
-            self.backoff.fail(self.channel.disk().ticks_ms());
+            if self.open.len() == 1 {
+                self.backoff.fail(self.channel.disk().ticks_ms());
+            }
             // The later claims may be void too, and their events must not be overtaken.
             self.open.iter_mut().for_each(|open| open.is_retry = true);
         }

@@ -8,7 +8,7 @@ use wal::{FRAME_BYTES, Owned, Rejection, Update};
 
 use super::receipt::promise;
 use super::request::{Outgoing, PutRequest, Share, payload};
-use super::{Channel, Counter, Meter, Receipt, Signal};
+use super::{Channel, Counter, Meter, Recall, Receipt, Signal};
 use crate::event::Batch;
 
 /// What a source may have handed over that is not yet durable: enough to fill the next round
@@ -129,6 +129,7 @@ impl Inlet {
         received: u64,
         routed: Vec<Routed>,
         positions: Vec<(String, Option<Vec<u8>>)>,
+        recall: Recall,
     ) -> Receipt {
         self.meter.add(Counter::EventReceivedCount, received);
         self.meter
@@ -147,6 +148,7 @@ impl Inlet {
             shares,
             promise,
             signal: self.signal.clone(),
+            recall,
             received: (self.meter.clone(), received),
             _budget: budget.expect("the budget is never closed"),
         });

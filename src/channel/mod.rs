@@ -39,6 +39,7 @@ pub use meter::{Counter, Meter, Rates, Reading, SYNC_BOUNDS_US, Syncs};
 use queue::Queue;
 pub use receipt::Receipt;
 use request::BookRequest;
+pub use request::Recall;
 pub use roster::{Order, Seat, Sharing};
 pub use signal::{Signal, Stopped};
 pub use sink::{Appetite, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage};

@@ -11,7 +11,8 @@ use super::{Signal, Stopped};
 
 /// The outcome of a request to commit. Wait for it, or `await` it.
 ///
-/// A request fails only when the agent stops first: after any other failure it is written afresh.
+/// A request fails only when it is recalled or the agent stops first: after any other failure it is
+/// written afresh.
 pub struct Receipt {
     slot: Arc<Mutex<Slot>>,
     signal: Signal,
@@ -24,6 +25,7 @@ pub(super) struct Promise(Arc<Mutex<Slot>>);
 struct Slot {
     outcome: Option<Result<(), Stopped>>,
     waker: Option<Waker>,
+    is_recalled: bool,
 }
 
 /// A receipt whose blocking wait ends when `signal` is stopped.
@@ -36,6 +38,12 @@ impl Receipt {
     /// Whether the commit is durable.
     pub fn is_done(&self) -> bool {
         self.slot.lock().outcome == Some(Ok(()))
+    }
+
+    /// Whether it failed because it was [recalled](super::Recall), so that it is not stored and
+    /// never will be.
+    pub fn was_recalled(&self) -> bool {
+        self.slot.lock().is_recalled
     }
 
     /// Waits until the commit is durable. After an error it may or may not become so.
@@ -55,6 +63,10 @@ impl Future for Receipt {
 }
 
 impl Promise {
+    pub fn give_back(self) {
+        self.0.lock().is_recalled = true;
+    }
+
     /// Nothing is acknowledged without proof that it is synced.
     pub fn keep(self, _proof: &Durable) {
         self.0.lock().outcome = Some(Ok(()));

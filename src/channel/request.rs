@@ -1,5 +1,8 @@
 //! What sources and sinks ask a group's writer to commit.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use tokio::sync::OwnedSemaphorePermit;
 use wal::{Change, Payload, Ranges, Rejection, Update};
 
@@ -15,11 +18,17 @@ pub struct PutRequest {
     pub promise: Promise,
     /// That of its source.
     pub signal: Signal,
+    pub recall: Recall,
     /// Its source's meter, and the events that the source read for it.
     pub received: (Meter, u64),
     /// Its part of the inlet's budget of bytes in flight.
     pub _budget: OwnedSemaphorePermit,
 }
+
+/// Lets a source take back its puts that are not yet written. Once the writer has dropped one, it
+/// drops all later ones that have the same, so those that are stored come first.
+#[derive(Clone, Default)]
+pub struct Recall(Arc<AtomicBool>);
 
 /// What a put has for one log.
 pub struct Share {
@@ -52,7 +61,23 @@ pub struct BookRequest {
     pub promise: Promise,
 }
 
+impl Recall {
+    /// Asks for them back. Each receipt tells whether that was in time.
+    pub fn set(&self) {
+        self.0.store(true, Ordering::SeqCst);
+    }
+}
+
 impl PutRequest {
+    /// It, unless it is recalled, which its receipt is then told.
+    pub fn unless_recalled(self) -> Option<PutRequest> {
+        if self.recall.0.load(Ordering::SeqCst) {
+            self.promise.give_back();
+            return None;
+        }
+        Some(self)
+    }
+
     /// Whether its source has stopped and has no position from which to read these events again.
     pub fn is_last_chance(&self) -> bool {
         self.shares.iter().all(|share| share.position.is_none()) && self.signal.is_stopped()

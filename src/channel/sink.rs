@@ -11,7 +11,7 @@ use std::sync::Arc;
 use wal::disk::Disk;
 use wal::{Change, Ranges, Update};
 
-use super::{Channel, Events, Fetcher, Meter, status};
+use super::{Channel, Events, Fetcher, Meter, Signal, status};
 
 /// Why a source or a sink cannot go on now. It is logged, and the step is tried again, for ever.
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -33,6 +33,16 @@ pub trait Sink: Send {
     /// Prepares `events` without making them visible for good, and claims those that are ready.
     /// The rest stay staged until a later call claims them.
     fn stage(&mut self, events: Events, stage: &mut Stage) -> Result<(), Failure>;
+
+    /// Says that the next of the claims that it has made is durable. A sink whose destination
+    /// answers late can set it going now, ahead of [`finish`](Self::finish).
+    fn begin(&mut self) {}
+
+    /// Whether finishing the oldest claim that was begun would only wait. If so, the sink wakes
+    /// `signal` when that is over, and meanwhile gets more to stage.
+    fn is_waiting(&mut self, _signal: &Signal) -> bool {
+        false
+    }
 
     /// Makes a claim final. Claims are finished in the order they were made, and before anything
     /// new is staged if they are [retries](OpenClaim::is_retry).

@@ -70,7 +70,13 @@ impl Writer {
     }
 
     pub fn receive(&mut self, puts: Vec<PutRequest>, books: Vec<BookRequest>, urged: bool) {
-        self.puts.extend(puts);
+        // A round that failed may still come back after a crash, with the puts that wait here.
+        if !self.group.logs().iter().any(wal::Log::is_in_doubt) {
+            let waiting = std::mem::take(&mut self.puts).into_iter();
+            self.puts = waiting.filter_map(PutRequest::unless_recalled).collect();
+        }
+        self.puts
+            .extend(puts.into_iter().filter_map(PutRequest::unless_recalled));
         self.books.extend(books);
         if urged {
             self.books.iter_mut().for_each(|book| book.due_ms = 0);

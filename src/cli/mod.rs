@@ -1,6 +1,7 @@
 //! The command line. Exit status: 0 good, 1 a problem found, 2 bad usage.
 
 mod agent;
+mod avro_client;
 mod check;
 mod dump;
 mod inspect;
@@ -53,6 +54,8 @@ enum Command {
     Repair(repair::RepairArguments),
     /// Print a channel's pending events or dead letters
     Dump(dump::Arguments),
+    /// Send lines to an avro source
+    AvroClient(avro_client::Arguments),
     /// Print the version
     Version,
 }
@@ -73,6 +76,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Verify(arguments) => repair::verify(&arguments, registry),
         Command::Repair(arguments) => repair::repair(&arguments, registry),
         Command::Dump(arguments) => dump::run(&arguments, registry),
+        Command::AvroClient(arguments) => avro_client::run(&arguments),
         Command::Version => {
             say(format_args!("flume-wal {}", env!("CARGO_PKG_VERSION"))).map(|()| true)
         }

@@ -68,16 +68,18 @@ fn local(path: PathBuf) -> PathBuf {
     of_uri.map(PathBuf::from).unwrap_or(path)
 }
 
+/// The names and values of `-D` options.
+pub fn system(defines: &[String]) -> BTreeMap<String, String> {
+    let pairs = (defines.iter()).map(|define| define.split_once('=').unwrap_or((define, "")));
+    pairs
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect()
+}
+
 impl Configuration {
     /// The `-D` options.
     pub fn system(&self) -> BTreeMap<String, String> {
-        let pairs = self
-            .defines
-            .iter()
-            .map(|define| define.split_once('=').unwrap_or((define, "")));
-        pairs
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .collect()
+        system(&self.defines)
     }
 
     pub fn load(&self, registry: &Registry) -> Result<Loaded, Failure> {

@@ -4,7 +4,7 @@
 macro_rules! choices {
     ($($choice:ident { $($variant:ident: $word:literal),+ $(,)? })+) => {$(
         impl $crate::config::Value for $choice {
-            fn parse(text: &str) -> Result<Self, String> {
+            fn parse(text: &str) -> std::result::Result<Self, String> {
                 $(if text.eq_ignore_ascii_case($word) {
                     return Ok($choice::$variant);
                 })+

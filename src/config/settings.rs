@@ -36,9 +36,9 @@ impl<'a> Settings<'a> {
         Settings { system, ..self }
     }
 
-    /// Whether the command line has the option `-D` for `name`.
-    pub fn has_system(&self, name: &str) -> bool {
-        self.system.is_some_and(|system| system.contains_key(name))
+    /// What the command line's option `-D` gives for `name`.
+    pub fn system(&self, name: &str) -> Option<&'a str> {
+        self.system?.get(name).map(String::as_str)
     }
 
     /// The keys that start with `name` and a dot, without them.

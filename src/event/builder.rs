@@ -33,6 +33,11 @@ impl BatchBuilder {
         self
     }
 
+    /// Makes room for this many more bytes of bodies.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.text.reserve(bytes);
+    }
+
     /// Sets a header of the event that was added last, replacing any of that name.
     pub fn header(&mut self, name: &str, value: &str) -> &mut Self {
         let index = self.len().checked_sub(1).expect("an event was added");
@@ -86,7 +91,10 @@ impl BatchBuilder {
     }
 
     /// The batch.
-    pub fn finish(self, ingested_ms: u64) -> Batch {
+    pub fn finish(mut self, ingested_ms: u64) -> Batch {
+        if self.text.capacity() > 2 * self.text.len() {
+            self.text.shrink_to_fit();
+        }
         let len = self.len();
         let headers = self.columns.into_iter().map(|(name, mut values)| {
             values.resize(len);

@@ -27,6 +27,8 @@ pub struct Pile {
     /// The events and header values in `open`.
     open_values: usize,
     ingested_ms: u64,
+    /// About how many bytes of bodies are still to come.
+    expected_bytes: usize,
 }
 
 impl Pile {
@@ -41,6 +43,11 @@ impl Pile {
         }
     }
 
+    /// Says about how many bytes of bodies follow, so that they are not moved as their buffer grows.
+    pub fn expect_bytes(&mut self, bytes: usize) {
+        self.expected_bytes = bytes;
+    }
+
     /// Adds an event. The caller may then give it up to `headers` headers.
     pub fn push(&mut self, body: &[u8], headers: usize) -> &mut BatchBuilder {
         let cells = (self.open.columns() + headers) * self.open.len();
@@ -48,6 +55,10 @@ impl Pile {
         if is_sparse || self.open.memory() + body.len() >= FRAME_BYTES {
             self.close();
         }
+        if self.open.is_empty() && !is_sparse {
+            self.open.reserve(self.expected_bytes.min(FRAME_BYTES));
+        }
+        self.expected_bytes = self.expected_bytes.saturating_sub(body.len() + 1);
         self.open_values += 1 + headers;
         self.open.push(body)
     }

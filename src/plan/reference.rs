@@ -5,6 +5,9 @@ use std::fmt::Write;
 use super::Registry;
 use crate::config::{Component, Declaration};
 
+/// With this many in common, a type only names those that an earlier one has explained.
+const LEAST_SHARED: usize = 5;
+
 /// The reference of all properties, in Markdown.
 pub fn reference(registry: &Registry) -> String {
     let mut page = String::from(
@@ -27,22 +30,26 @@ fn section<T>(page: &mut String, title: &str, types: &[Component<T>]) {
     let has = |t: &Component<T>, d: &Declaration| {
         t.properties
             .iter()
-            .any(|p| p.name == d.name && p.doc == d.doc)
+            .any(|p| p.name == d.name && p.doc == d.doc && p.default == d.default)
     };
     let is_common = |d: &&Declaration| types.len() > 1 && types.iter().all(|t| has(t, d));
     if let Some(first) = types.first() {
         table(page, first.properties.iter().filter(is_common));
     }
-    for component in types {
+    for (index, component) in types.iter().enumerate() {
         let Component {
-            name,
-            class,
-            doc,
-            properties,
-            ..
+            name, class, doc, ..
         } = component;
         let _ = write!(page, "\n### {name}\n\n{doc} Class: `{class}`.\n");
-        table(page, properties.iter().filter(|d| !is_common(d)));
+        let mut own = Vec::from_iter(component.properties.iter().filter(|d| !is_common(d)));
+        for earlier in &types[..index] {
+            if own.iter().filter(|d| has(earlier, d)).count() >= LEAST_SHARED {
+                let shared = own.extract_if(.., |d| has(earlier, d));
+                let names = Vec::from_iter(shared.map(|d| format!("`{}`", d.name)));
+                let _ = write!(page, "\nAs for `{}`: {}.\n", earlier.name, names.join(", "));
+            }
+        }
+        table(page, own.into_iter());
     }
 }
 

@@ -6,6 +6,7 @@ mod http;
 mod logger;
 mod null;
 pub mod processors;
+mod rpc;
 mod serializer;
 
 use crate::config::Component;
@@ -21,4 +22,7 @@ pub const TYPES: &[Component<Box<dyn Sink>>] = &[
     http::HTTP,
     logger::LOGGER,
     null::NULL,
+    rpc::AVRO,
+    #[cfg(feature = "thrift")]
+    rpc::THRIFT,
 ];

@@ -9,7 +9,7 @@ use wal::Owned;
 use super::lineage::{inheritance, without_lineage};
 use super::{Receipt, Saved, Signal, Source, Stopped};
 use crate::channel::status::{Reporter, source_subject};
-use crate::channel::{Counter, Failure, Fault, Inlet, Meter, Routed, Target};
+use crate::channel::{Counter, Failure, Fault, Inlet, Meter, Recall, Routed, Target};
 use crate::event::Batch;
 use crate::interceptor::Chain;
 use crate::retry::{Backoff, Throttle};
@@ -193,6 +193,11 @@ impl Intake {
 
     /// As [`put`](Self::put), for a task.
     pub async fn put_async(&self, put: Put) -> Receipt {
+        self.put_recallable(put, Recall::default()).await
+    }
+
+    /// As [`put_async`](Self::put_async), for a put that `recall` can take back.
+    pub async fn put_recallable(&self, put: Put, recall: Recall) -> Receipt {
         self.problem("", None);
         let received = put.batches.iter().map(|batch| batch.len() as u64).sum();
         let mut routed = Vec::new();
@@ -212,7 +217,9 @@ impl Intake {
             }));
         }
         routed.iter().for_each(|routed| self.tell_of_strays(routed));
-        self.inlet.put(received, routed, put.positions).await
+        self.inlet
+            .put(received, routed, put.positions, recall)
+            .await
     }
 
     /// Calls the interceptors until they succeed. To the source this is a wait like that for a

@@ -12,6 +12,7 @@ mod mishaps;
 pub mod net;
 mod netcat;
 mod netcat_udp;
+mod rpc;
 mod seq;
 pub mod spooldir;
 mod stress;
@@ -43,6 +44,9 @@ pub const TYPES: &[Component<Box<dyn Source>>] = &[
     #[cfg(feature = "http-source")]
     http::HTTP,
     stress::STRESS,
+    rpc::AVRO,
+    #[cfg(feature = "thrift")]
+    rpc::THRIFT,
 ];
 
 /// What a source has stored, by key.

@@ -9,9 +9,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 
 use super::lines::Charset;
-use super::net::{
-    self, Client, Endpoint, Framer, Framing, Limits, Messages, Mishap, Outbox, Part, Ticket,
-};
+use super::net::{self, Client, Endpoint, Framer, Framing, Limits, Messages, Mishap, Part, Ticket};
 use super::{Guarantee, Intake, Source, SourceError};
 use crate::config::{Component, Property};
 use crate::declarations;
@@ -45,7 +43,7 @@ pub const NETCAT: Component<Box<dyn Source>> = Component {
             ACK.declaration,
             ENCODING.declaration,
         ],
-        net::LIMITS,
+        net::TCP,
     ],
     build: |settings| {
         let max_chars = settings.optional(&MAX_LINE_LENGTH);
@@ -117,8 +115,9 @@ impl Source for Netcat {
     }
 
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
-        net::serve_tcp(intake, &self.endpoint, self.limits, |client| {
-            self.protocol.talk(client)
+        let protocol = self.protocol;
+        net::serve_tcp(intake, &self.endpoint, self.limits, move |client| {
+            protocol.talk(client)
         })
     }
 }
@@ -150,7 +149,7 @@ impl Protocol {
                 replies.owe(runs, hub.outbox.ticket(), goes_on).await;
             }
         };
-        tokio::join!(read, self.answer(writer, &replies, &hub.outbox));
+        tokio::join!(read, self.answer(writer, &replies));
     }
 
     fn allows(self, line: &[u8]) -> bool {
@@ -158,11 +157,11 @@ impl Protocol {
             || String::from_utf8_lossy(line).chars().count() < self.max_chars
     }
 
-    async fn answer(self, mut writer: impl AsyncWrite + Unpin, replies: &Replies, outbox: &Outbox) {
+    async fn answer(self, mut writer: impl AsyncWrite + Unpin, replies: &Replies) {
         // A client that takes no more replies may still have lines under way.
         let mut listens = true;
         while let Some(run) = replies.next().await {
-            outbox.committed(run.ticket).await;
+            run.ticket.is_stored().await;
             listens = listens && self.send(&mut writer, &run).await.is_ok();
         }
     }
@@ -175,7 +174,8 @@ impl Protocol {
             );
             repeat(writer, &failed, run.failed).await?;
         }
-        repeat(writer, "OK\n", run.ok).await
+        repeat(writer, "OK\n", run.ok).await?;
+        writer.flush().await
     }
 }
 
@@ -213,6 +213,7 @@ impl Replies {
     /// Adds the replies to one read, and waits until the client may be read again.
     async fn owe(&self, new: Vec<Run>, ticket: Ticket, goes_on: bool) {
         for run in new {
+            let ticket = ticket.clone();
             let mut runs = self.runs.borrow_mut();
             let joins = run.failed == 0 && runs.len() >= JOIN_RUNS;
             match runs.back_mut().filter(|_| joins) {

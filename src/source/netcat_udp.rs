@@ -29,7 +29,7 @@ pub const NETCAT_UDP: Component<Box<dyn Source>> = Component {
         Ok(Box::new(NetcatUdp {
             header: (settings.optional(&REMOTE_ADDRESS))
                 .or(settings.optional(&REMOTE_ADDRESS_HEADER)),
-            endpoint: Endpoint::read(settings, &net::BIND)?,
+            endpoint: Endpoint::read_udp(settings, &net::BIND)?,
         }))
     },
 };

@@ -3,15 +3,18 @@
 use std::error::Error;
 use std::io::Read;
 use std::num::NonZeroU64;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::blocking::Client;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Proxy, StatusCode, Url, redirect};
+use rustls::ClientConfig;
 
 use crate::config::{Declaration, Invalid, Property, Settings, Value};
 use crate::sink::Fault;
+use crate::tls;
 
 const ENDPOINT: Property<HttpUrl> = Property::new(
     "endpoint",
@@ -48,20 +51,6 @@ pub const PROPERTIES: [Declaration; 6] = [
 /// An answer's body is read only so that its connection can be used again.
 const DRAINED_BYTES: u64 = 64 << 10;
 
-/// How Flume is told of Java's stores, by option and by variable, and what to do here instead.
-const JAVA_STORES: [(&str, &str, &str); 2] = [
-    (
-        "javax.net.ssl.trustStore",
-        "FLUME_SSL_TRUSTSTORE_PATH",
-        "export its certificates with `keytool -list -rfc`, name that file in SSL_CERT_FILE, and remove the setting",
-    ),
-    (
-        "javax.net.ssl.keyStore",
-        "FLUME_SSL_KEYSTORE_PATH",
-        "remove the setting; if the server wants a client certificate, post through a proxy that has it",
-    ),
-];
-
 struct HttpUrl(Url);
 
 pub struct Endpoint {
@@ -70,8 +59,10 @@ pub struct Endpoint {
     headers: HeaderMap,
     connect_timeout: Duration,
     timeout: Duration,
-    /// Made at the first request, as it reads the system's certificates and starts a thread.
-    client: Option<Client>,
+    /// Plain HTTP has none, so that it works on a machine that has no certificates.
+    tls: Option<tls::Client>,
+    /// Made at the first request, as it starts a thread, and again for renewed certificates.
+    client: Option<(Client, Option<Arc<ClientConfig>>)>,
 }
 
 /// A request that got no status.
@@ -106,7 +97,7 @@ impl Endpoint {
             Duration::from_millis(NonZeroU64::get(settings.get(property)).min(u32::MAX.into()))
         };
         let connect_timeout = millis(&CONNECT_TIMEOUT);
-        let endpoint = Endpoint {
+        let mut endpoint = Endpoint {
             proxy: settings.optional(&PROXY).map(|proxy| proxy.0),
             headers: HeaderMap::from_iter([
                 (CONTENT_TYPE, settings.get(&CONTENT_TYPE_HEADER)),
@@ -114,11 +105,12 @@ impl Endpoint {
             ]),
             connect_timeout,
             timeout: connect_timeout + millis(&REQUEST_TIMEOUT),
+            tls: None,
             client: None,
             url: settings.require(&ENDPOINT)?.0,
         };
         if endpoint.uses_tls() {
-            refuse_java_stores(settings)?;
+            endpoint.tls = Some(tls::Client::read(settings)?);
         }
         Ok(endpoint)
     }
@@ -129,9 +121,11 @@ impl Endpoint {
     }
 
     pub fn post(&mut self, body: Bytes) -> Result<StatusCode, Unanswered> {
+        let tls = self.tls.as_ref().map(tls::Client::config);
+        let address = |tls: &Option<Arc<ClientConfig>>| tls.as_ref().map(Arc::as_ptr);
         let client = match &self.client {
-            Some(client) => client,
-            None => self.client.insert(self.client()?),
+            Some((client, made_with)) if address(made_with) == address(&tls) => client,
+            _ => &self.client.insert((self.client(tls.as_deref())?, tls)).0,
         };
         // A request's own timeout, unlike the client's, also covers the whole of the answer.
         let request = client.post(self.url.clone()).timeout(self.timeout);
@@ -141,13 +135,9 @@ impl Endpoint {
         Ok(status)
     }
 
-    fn client(&self) -> reqwest::Result<Client> {
-        // It fails only if one is installed already.
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum exchange, but builds with only a C compiler"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+    fn client(&self, tls: Option<&ClientConfig>) -> reqwest::Result<Client> {
+        // reqwest wants one even for plain HTTP.
+        tls::provider();
         let mut builder = Client::builder()
             .no_proxy()
             // Following one would turn the POST into a GET, whose 200 would pass for a delivery.
@@ -159,26 +149,11 @@ impl Endpoint {
         if let Some(proxy) = &self.proxy {
             builder = builder.proxy(Proxy::all(proxy.clone())?);
         }
-        // Plain HTTP must work on a machine that has no certificates.
-        if !self.uses_tls() {
-            builder = builder.tls_certs_only([]);
+        match tls {
+            Some(config) => builder.tls_backend_preconfigured(config.clone()).build(),
+            None => builder.tls_certs_only([]).build(),
         }
-        builder.build()
     }
-}
-
-fn refuse_java_stores(settings: &Settings) -> Result<(), Invalid> {
-    let mut checked = Ok(());
-    for (option, variable, remedy) in JAVA_STORES {
-        let setting = match (settings.has_system(option), std::env::var_os(variable)) {
-            (true, _) => format!("-D{option}"),
-            (false, Some(path)) if !path.is_empty() => variable.to_owned(),
-            _ => continue,
-        };
-        let message = format!("this sink reads no Java store, and would ignore `{setting}`");
-        checked = Err(settings.error(ENDPOINT.declaration.name, message, remedy));
-    }
-    checked
 }
 
 impl From<reqwest::Error> for Unanswered {

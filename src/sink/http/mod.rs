@@ -52,7 +52,7 @@ pub const HTTP: Component<Box<dyn Sink>> = Component {
     class: "org.apache.flume.sink.http.HttpSink",
     doc: "Posts bodies to a URL, at least once. A 2xx means delivered; 400, 413 and 422 make a dead \
           letter; anything else is tried again.",
-    properties: declarations![endpoint::PROPERTIES, OWN],
+    properties: declarations![endpoint::PROPERTIES, OWN, crate::tls::CLIENT],
     build,
 };
 

@@ -13,7 +13,7 @@ use wal::codec;
 
 use super::Refusal;
 use crate::config::{Declaration, Property, Settings};
-use crate::source::net::{Mishap, Mishaps};
+use crate::source::net::{Mishap, Mishaps, is_of_port, port_entry};
 use crate::source::{Positions, Saved};
 
 const SECONDS: Property<NonZeroU64> = Property::new(
@@ -31,9 +31,6 @@ pub const PROPERTIES: [Declaration; 2] = [SECONDS.declaration, MAX_KEYS.declarat
 
 /// Starts the name under which a key is stored, so that no client can name another of our values.
 const PREFIX: &str = "#";
-
-/// Stored with the keys: by this a source that was renamed knows them for its own.
-const PORT: &str = "port";
 
 const MAX_KEY_BYTES: usize = 255;
 
@@ -76,7 +73,7 @@ pub struct Keys {
     seen: HashMap<Rc<str>, Seen>,
     by_number: BTreeMap<u64, Rc<str>>,
     /// The port, until it is stored.
-    new_port: Option<Vec<u8>>,
+    new_port: Option<u16>,
 }
 
 impl Retention {
@@ -122,13 +119,8 @@ impl Key {
 }
 
 impl Keys {
-    /// Whether `saved` is the state of a source that listened on `port`.
-    pub fn are_of(saved: &Saved, port: u16) -> bool {
-        saved.get(PORT) == Some(&codec::encode(&port))
-    }
-
     pub fn new(retention: Retention, port: u16, saved: Saved) -> Keys {
-        let new_port = (!Keys::are_of(&saved, port)).then(|| codec::encode(&port));
+        let new_port = (!is_of_port(&saved, port)).then_some(port);
         let read = |(name, value): (String, Vec<u8>)| {
             Some((name.strip_prefix(PREFIX)?.into(), codec::decode(&value)?))
         };
@@ -165,7 +157,7 @@ impl Keys {
                 at_ms: now_ms,
                 checksum,
             };
-            changes.extend(self.new_port.take().map(|port| (PORT.into(), Some(port))));
+            changes.extend(self.new_port.take().map(port_entry));
             changes.push((format!("{PREFIX}{text}"), Some(codec::encode(&seen))));
             self.by_number.insert(seen.number, text.clone());
             if let Some(expired) = self.seen.insert(text, seen) {
@@ -220,13 +212,13 @@ mod tests {
     #[test]
     fn the_oldest_key_makes_room_even_if_the_clock_goes_back() {
         let saved = stored_after(&[("c", 500), ("b", 400), ("a", 300)]);
-        assert_eq!(Vec::from_iter(saved.keys()), ["#a", "#b", PORT]);
+        assert_eq!(Vec::from_iter(saved.keys()), ["#a", "#b", "port"]);
     }
 
     #[test]
     fn a_key_expires_and_can_then_be_used_again() {
         let saved = stored_after(&[("a", 0), ("b", 1), ("a", 1001)]);
-        assert_eq!(Vec::from_iter(saved.keys()), ["#a", PORT]);
+        assert_eq!(Vec::from_iter(saved.keys()), ["#a", "port"]);
         let keys = Keys::new(RETENTION, 80, saved);
         assert!(keys.has_seen(Some(&key("a")), 2000).unwrap());
         assert!(!keys.has_seen(Some(&key("a")), 2001).unwrap());

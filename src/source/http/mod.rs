@@ -59,13 +59,15 @@ pub(super) const HTTP: Component<Box<dyn Source>> = Component {
             Declaration::unused("handler.*", "No effect: the handlers read nothing else."),
         ],
         keys::PROPERTIES,
-        net::LIMITS,
-        net::TLS,
+        net::TCP,
         [
             Declaration::unused("enableSSL", "An old name for `ssl`."),
-            Declaration::unused("keystorePassword", "No effect without `ssl`."),
-            Declaration::unused("excludeProtocols", "No effect without `ssl`."),
-            Declaration::unused("SslContextFactory.*", "No effect without `ssl`."),
+            Declaration::unused("keystorePassword", "An old name for `keystore-password`."),
+            Declaration::unused("excludeProtocols", "An old name for `exclude-protocols`."),
+            Declaration::unused(
+                "SslContextFactory.*",
+                "Jetty's own settings. With `ssl` they are an error."
+            ),
             Declaration::unused("QueuedThreadPool.*", "No effect: it tunes Jetty."),
             Declaration::unused("HttpConfiguration.*", "No effect: it tunes Jetty."),
             Declaration::unused("ServerConnector.*", "No effect: it tunes Jetty."),
@@ -109,6 +111,7 @@ pub struct Refusal(StatusCode, String);
 
 impl Http {
     fn read(settings: &Settings) -> Result<Http, Invalid> {
+        refuse_jetty_tls(settings)?;
         let handler = settings.get(&HANDLER);
         let mut limit_bytes = settings.get(&MAX_REQUEST_BYTES).get();
         if handler == Handler::Blob {
@@ -134,13 +137,13 @@ impl Source for Http {
 
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
         let port = self.endpoint.first_port();
-        let saved = intake.resume(|former| Keys::are_of(former, port))?;
+        let saved = intake.resume(|former| net::is_of_port(former, port))?;
         let server = Rc::new(Server {
             handler: self.handler,
             limit_bytes: self.limit_bytes,
             keys: RefCell::new(Keys::new(self.retention, port, saved)),
         });
-        net::serve_tcp(intake, &self.endpoint, self.limits, |client| {
+        net::serve_tcp(intake, &self.endpoint, self.limits, move |client| {
             server.clone().talk(client)
         })
     }
@@ -174,7 +177,7 @@ impl Server {
         seat.hold(0).await;
         Ok(match taken {
             Ok(ticket) => {
-                seat.hub().outbox.committed(ticket).await;
+                ticket.is_stored().await;
                 Response::default()
             }
             Err(refusal) => {
@@ -226,6 +229,18 @@ impl Server {
             bytes.extend_from_slice(&data);
         }
         Ok(bytes)
+    }
+}
+
+/// One of these may be all that keeps strangers out.
+fn refuse_jetty_tls(settings: &Settings) -> Result<(), Invalid> {
+    let jetty = settings.under("SslContextFactory");
+    match jetty.entries().next() {
+        Some((key, _)) if crate::tls::is_on(settings)? => {
+            let remedy = "use `keystore`, `truststore`, `require-client-cert` and the like instead";
+            Err(jetty.error(key, "Jetty's settings for TLS would be ignored", remedy))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -2,11 +2,16 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
+use wal::codec;
 
-use crate::config::{Declaration, Invalid, Property, Settings, Value};
-use crate::source::Intake;
+use super::gate::Gate;
+use crate::config::{Invalid, Property, Settings};
+use crate::source::{Intake, Saved};
+use crate::stream::{Host, Port};
 
 const ADDRESS_DOC: &str = "The address or host name to listen on. All addresses by default.";
 
@@ -17,21 +22,12 @@ pub const HOST: Property<Host> = Property::new("host", ADDRESS_DOC);
 /// The port of a source that has one.
 pub const PORT: Property<Port> = Property::new("port", "The port to listen on.");
 
-const SSL: Property<bool> =
-    Property::new("ssl", "This flume-wal has no TLS, so `true` is an error.").default("false");
+/// Switches that ask for a protection which no source gives, and those that no UDP source does.
+const PROTECTIONS: [&str; 1] = ["kerberos"];
+const TCP_PROTECTIONS: [&str; 3] = ["ssl", "enableSSL", "ipFilter"];
 
-/// Flume's properties for a TLS server.
-pub const TLS: [Declaration; 6] = [
-    SSL.declaration,
-    Declaration::unused("keystore", "No effect without `ssl`."),
-    Declaration::unused("keystore-password", "No effect without `ssl`."),
-    Declaration::unused("keystore-type", "No effect without `ssl`."),
-    Declaration::unused("include-*", "No effect without `ssl`."),
-    Declaration::unused("exclude-*", "No effect without `ssl`."),
-];
-
-/// Switches that ask for a protection which no source here gives.
-const PROTECTIONS: [&str; 4] = [SSL.declaration.name, "enableSSL", "kerberos", "ipFilter"];
+/// Stored with a source's state: by this one that was renamed knows that state for its own.
+const PORT_KEY: &str = "port";
 
 /// Connections that the kernel holds until they are accepted, if `somaxconn` allows as many.
 const BACKLOG: i32 = 4096;
@@ -39,46 +35,15 @@ const BACKLOG: i32 = 4096;
 /// Datagrams that the kernel holds until they are read, if `rmem_max` allows as much.
 const DATAGRAM_BUFFER_BYTES: usize = 8 << 20;
 
-/// An IP address or a host name.
-pub struct Host(String);
-
-/// A port. With 0 the kernel chooses one.
-#[derive(Clone, Copy)]
-pub struct Port(pub u16);
-
 /// An address with its ports.
 pub struct Endpoint {
     host: Option<Host>,
     /// The property that gives `host`.
     host_key: &'static str,
     ports: Vec<Port>,
-}
-
-impl Value for Host {
-    fn parse(text: &str) -> Result<Self, String> {
-        let bare = text.trim_start_matches('[').trim_end_matches(']');
-        let is_name = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-        let address = bare.split('%').next().unwrap_or(bare);
-        if address.parse::<IpAddr>().is_err() && !text.chars().all(is_name) {
-            return Err("an IP address or a host name, without a port".into());
-        }
-        Ok(Host(bare.to_owned()))
-    }
-}
-
-impl Value for Port {
-    fn parse(text: &str) -> Result<Self, String> {
-        let expected = |_| "a port number up to 65535".into();
-        text.parse().map(Port).map_err(expected)
-    }
-}
-
-impl Value for Vec<Port> {
-    fn parse(text: &str) -> Result<Self, String> {
-        let words = Vec::<String>::parse(text)?;
-        let ports: Result<_, _> = words.iter().map(|word| Port::parse(word)).collect();
-        ports.map_err(|_| "port numbers up to 65535, separated by blanks".into())
-    }
+    pub(super) gate: Arc<Gate>,
+    /// How long a put may wait before it is recalled, if not for ever.
+    pub(super) patience: Option<Duration>,
 }
 
 impl Endpoint {
@@ -86,6 +51,22 @@ impl Endpoint {
     pub fn read(settings: &Settings, host: &Property<Host>) -> Result<Endpoint, Invalid> {
         let ports = settings.require(&PORT).map(|port| vec![port]);
         Self::with_ports(settings, host, ports)
+    }
+
+    /// As [`read`](Self::read), for a source of datagrams.
+    pub fn read_udp(settings: &Settings, host: &Property<Host>) -> Result<Endpoint, Invalid> {
+        refuse(settings, &TCP_PROTECTIONS)?;
+        Self::read(settings, host)
+    }
+
+    /// This endpoint for clients that send a call again unless they are answered in time, and that
+    /// may deflate their streams.
+    pub fn for_calls(mut self, deflates: bool, patience: Duration) -> Endpoint {
+        Arc::get_mut(&mut self.gate)
+            .expect("it serves nobody yet")
+            .deflate = deflates;
+        self.patience = Some(patience);
+        self
     }
 
     /// As [`read`](Self::read), for ports that the caller has read.
@@ -102,10 +83,12 @@ impl Endpoint {
             }
         }
         let host = settings.optional(host);
-        refuse_protections(settings)?;
+        refuse(settings, &PROTECTIONS)?;
         Ok(Endpoint {
             host,
             host_key,
+            gate: Arc::new(Gate::read(settings)?),
+            patience: None,
             ports: ports?,
         })
     }
@@ -170,8 +153,18 @@ impl Endpoint {
     }
 }
 
-fn refuse_protections(settings: &Settings) -> Result<(), Invalid> {
-    for key in PROTECTIONS {
+/// What a source that keeps state stores with it.
+pub fn port_entry(port: u16) -> (String, Option<Vec<u8>>) {
+    (PORT_KEY.into(), Some(codec::encode(&port)))
+}
+
+/// Whether `saved` is the state of a source that listened on `port`.
+pub fn is_of_port(saved: &Saved, port: u16) -> bool {
+    saved.get(PORT_KEY) == Some(&codec::encode(&port))
+}
+
+fn refuse(settings: &Settings, protections: &[&'static str]) -> Result<(), Invalid> {
+    for &key in protections {
         let switch = Property::<String>::new(key, "");
         // Only a clear "no" passes: `yes` or `1` also shows a wish for the protection.
         if (settings.optional(&switch)).is_some_and(|value| !value.eq_ignore_ascii_case("false")) {
@@ -219,6 +212,8 @@ mod tests {
             host: None,
             host_key: "bind",
             ports: Vec::new(),
+            gate: Arc::default(),
+            patience: None,
         };
         let said = endpoint.announce(endpoint.address().unwrap());
         assert!(said.contains("all addresses") && said.contains("`bind`"));

@@ -6,7 +6,9 @@
 
 mod client;
 mod endpoint;
+mod filter;
 mod framer;
+mod gate;
 mod messages;
 
 mod outbox;
@@ -23,15 +25,22 @@ use tokio::task::LocalSet;
 
 pub use super::mishaps::{Mishap, Mishaps};
 use super::{Intake, Signal, SourceError};
+use crate::channel::Meter;
+use crate::config::Declaration;
 pub use client::Client;
-pub use endpoint::{BIND, Endpoint, HOST, Host, PORT, Port, TLS, ip_text};
+pub use endpoint::{BIND, Endpoint, HOST, PORT, ip_text, is_of_port, port_entry};
+pub use filter::host_name;
 pub use framer::{Framer, Framing, Part};
 pub use messages::Messages;
 pub use outbox::{Filling, Outbox, Ticket};
 
-pub use seats::{LIMITS, Limits, Seat};
+pub use seats::{Limits, Seat};
 pub use tcp::serve_tcp;
 pub use udp::{UDP_GUARANTEE, serve_udp};
+
+/// The properties that every TCP source has.
+pub const TCP: [Declaration; 17] =
+    *crate::declarations![seats::LIMITS, filter::FILTER, crate::tls::SERVER];
 
 /// After a stop: how long to go on taking what the kernel has already received, which a sender
 /// without acknowledgements believes delivered.
@@ -50,12 +59,14 @@ pub struct Hub {
     /// Where they count what went wrong.
     pub mishaps: Mishaps,
     signal: Signal,
+    meter: Meter,
 }
 
 /// Runs `work`, which ends after a stop, and commits what it brings. No task and no socket
 /// outlives this call, so the source can be run again at once.
 fn run(
     intake: &Intake,
+    patience: Option<Duration>,
     work: impl AsyncFnOnce(Rc<Hub>) -> io::Result<()>,
 ) -> Result<(), SourceError> {
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -65,11 +76,12 @@ fn run(
         outbox: Outbox::new(intake.max_events()),
         mishaps: Mishaps::default(),
         signal: intake.signal().clone(),
+        meter: intake.meter().clone(),
     });
     intake.problem("", None);
     let finished = async {
         let worked = work(hub.clone()).await;
-        hub.outbox.committed(hub.outbox.ticket()).await;
+        hub.outbox.ticket().is_stored().await;
         worked
     };
     let overdue = async {
@@ -80,10 +92,14 @@ fn run(
         tokio::select! {
             worked = finished => worked,
             () = overdue => Ok(()),
-            () = hub.outbox.forward(intake) => Ok(()),
+            () = hub.outbox.forward(intake, patience) => Ok(()),
             never = hub.mishaps.keep_reporting(intake) => never,
         }
     });
+    if patience.is_some() {
+        // They will be sent again, and the source's successor need not wait for them.
+        hub.outbox.recall();
+    }
     // A lookup of a client's name may still hang.
     runtime.shutdown_background();
     hub.mishaps.sum_up(intake);

@@ -3,9 +3,12 @@
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::VecDeque;
 use std::mem;
+use std::rc::Rc;
+use std::time::Duration;
 
-use tokio::sync::{Mutex, Notify, mpsc};
+use tokio::sync::{Mutex, Notify, SetOnce, mpsc};
 
+use crate::channel::Recall;
 use crate::event::{BatchBuilder, Pile, now_ms};
 use crate::source::{Intake, Positions, Put, Receipt};
 
@@ -13,34 +16,33 @@ use crate::source::{Intake, Positions, Put, Receipt};
 /// not read until it has.
 const FULL_BYTES: usize = 768 << 10;
 
-/// Stands for all events that were added before it was taken.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(u64);
+/// Tells the fate of the put that took the last events before it was made.
+#[derive(Clone)]
+pub struct Ticket(Rc<SetOnce<bool>>);
 
-/// Events on their way to the intake. Puts are numbered from 1, and commit in that order.
+/// Events on their way to the intake. Puts commit in order.
 pub struct Outbox {
     waiting: RefCell<Waiting>,
-    /// The number of the last put that is durable.
-    durable: Cell<u64>,
-    durable_events: Cell<u64>,
+    ended_events: Cell<u64>,
     /// Clients queue here for room, so that a fast one cannot take it all.
     turn: Mutex<()>,
     stirred: Notify,
     emptied: Notify,
-    advanced: Notify,
 }
 
-#[derive(Default)]
 struct Waiting {
     max_events: usize,
     /// The put that takes new events.
     pile: Pile,
     positions: Positions,
+    ticket: Ticket,
     /// Puts that take no more, and are not yet handed over.
-    sealed: VecDeque<Put>,
-    /// The number of the last put that was sealed.
-    last: u64,
+    sealed: VecDeque<(Put, Ticket, Recall)>,
+    last_sealed: Ticket,
     sealed_events: u64,
+    /// What takes back all puts since the last recall.
+    recall: Recall,
+    last_recalled: Ticket,
 }
 
 /// Adds events that have just been read. It must be dropped before the next `await`.
@@ -50,26 +52,53 @@ pub struct Filling<'a> {
     pub now_ms: u64,
 }
 
+/// One that stands for nothing, and so is stored.
+impl Default for Ticket {
+    fn default() -> Self {
+        Ticket(Rc::new(SetOnce::new_with(Some(true))))
+    }
+}
+
+impl Ticket {
+    /// Waits until the events are synced, or [recalled](Outbox::recall), and tells which.
+    pub async fn is_stored(&self) -> bool {
+        *self.0.wait().await
+    }
+
+    /// The same, if it is known by now.
+    pub fn fate(&self) -> Option<bool> {
+        self.0.get().copied()
+    }
+}
+
 impl Outbox {
     pub(super) fn new(max_events: usize) -> Outbox {
         Outbox {
             waiting: RefCell::new(Waiting {
                 max_events,
-                ..Waiting::default()
+                pile: Pile::default(),
+                positions: Positions::new(),
+                ticket: Ticket(Rc::default()),
+                sealed: VecDeque::new(),
+                last_sealed: Ticket::default(),
+                sealed_events: 0,
+                recall: Recall::default(),
+                last_recalled: Ticket::default(),
             }),
-            durable: Cell::new(0),
-            durable_events: Cell::new(0),
+            ended_events: Cell::new(0),
             turn: Mutex::new(()),
             stirred: Notify::new(),
             emptied: Notify::new(),
-            advanced: Notify::new(),
         }
     }
 
-    /// Whether one more read or request may be added. A full channel ends this.
+    /// Whether one more read or request may be added. A full channel ends this. So does a recall,
+    /// until its outcome is known, so that nothing can overtake what it takes back.
     pub fn has_room(&self) -> bool {
         let waiting = self.waiting.borrow();
-        waiting.sealed.is_empty() && waiting.pile.memory() < FULL_BYTES
+        waiting.sealed.is_empty()
+            && waiting.pile.memory() < FULL_BYTES
+            && waiting.last_recalled.fate().is_some()
     }
 
     /// Waits until there [is room](Self::has_room), which holds until the caller's next `await`.
@@ -88,43 +117,54 @@ impl Outbox {
         Filling { waiting, now_ms }
     }
 
-    /// A ticket for everything that was added so far.
+    /// A ticket for what was added last. Without recalls, it stands for all before that too.
     pub fn ticket(&self) -> Ticket {
         let waiting = self.waiting.borrow();
-        Ticket(waiting.last + u64::from(!waiting.is_empty()))
+        match waiting.is_empty() {
+            true => waiting.last_sealed.clone(),
+            false => waiting.ticket.clone(),
+        }
     }
 
-    /// Waits until all that `ticket` stands for is synced.
-    pub async fn committed(&self, ticket: Ticket) {
-        while self.durable.get() < ticket.0 {
-            self.advanced.notified().await;
-        }
+    /// Takes back all that is not yet written. Once one put is recalled, all after it are.
+    pub(super) fn recall(&self) {
+        let mut waiting = self.waiting.borrow_mut();
+        waiting.seal();
+        waiting.last_recalled = waiting.last_sealed.clone();
+        mem::take(&mut waiting.recall).set();
+        self.stirred.notify_one();
     }
 
     pub(super) fn uncommitted_events(&self) -> u64 {
         let waiting = self.waiting.borrow();
-        waiting.sealed_events + waiting.pile.len() as u64 - self.durable_events.get()
+        waiting.sealed_events + waiting.pile.len() as u64 - self.ended_events.get()
     }
 
-    /// Hands the puts to `intake` and follows their commits, until the agent takes no more.
-    pub(super) async fn forward(&self, intake: &Intake) {
+    /// Hands the puts to `intake` and follows their commits, until the agent takes no more. If one
+    /// takes longer than `patience`, all are recalled.
+    pub(super) async fn forward(&self, intake: &Intake, patience: Option<Duration>) {
         // The intake's budget bounds the receipts. They are followed apart from the handing over,
         // which a full channel holds up.
-        let (sender, mut receipts) = mpsc::unbounded_channel::<(Receipt, usize)>();
+        let (sender, mut receipts) = mpsc::unbounded_channel::<(Receipt, Ticket, usize)>();
         let hand_over = async {
             loop {
-                let put = self.next_put().await;
+                let (put, ticket, recall) = self.next_put().await;
                 let events = put.batches.iter().map(|batch| batch.len()).sum();
-                let _ = sender.send((intake.put_async(put).await, events));
+                let receipt = self
+                    .within(patience, intake.put_recallable(put, recall))
+                    .await;
+                let _ = sender.send((receipt, ticket, events));
             }
         };
         let follow = async {
-            while let Some((receipt, events)) = receipts.recv().await
-                && receipt.await.is_ok()
-            {
-                self.durable.update(|number| number + 1);
-                self.durable_events.update(|all| all + events as u64);
-                self.advanced.notify_waiters();
+            while let Some((mut receipt, ticket, events)) = receipts.recv().await {
+                let is_stored = self.within(patience, &mut receipt).await.is_ok();
+                if !is_stored && !receipt.was_recalled() {
+                    break;
+                }
+                let _ = ticket.0.set(is_stored);
+                self.ended_events.update(|all| all + events as u64);
+                self.emptied.notify_waiters();
                 self.stirred.notify_one();
             }
         };
@@ -134,9 +174,21 @@ impl Outbox {
         }
     }
 
-    async fn next_put(&self) -> Put {
+    /// Awaits `step`, and recalls all puts if it outlasts `patience`.
+    async fn within<T>(&self, patience: Option<Duration>, step: impl Future<Output = T>) -> T {
+        let mut step = std::pin::pin!(step);
+        if let Some(patience) = patience {
+            match tokio::time::timeout(patience, &mut step).await {
+                Ok(done) => return done,
+                Err(_) => self.recall(),
+            }
+        }
+        step.await
+    }
+
+    async fn next_put(&self) -> (Put, Ticket, Recall) {
         loop {
-            if let Some(put) = self.waiting.borrow_mut().take(self.durable.get()) {
+            if let Some(put) = self.waiting.borrow_mut().take() {
                 self.emptied.notify_waiters();
                 return put;
             }
@@ -151,8 +203,8 @@ impl Waiting {
     }
 
     /// The next put, if one is due.
-    fn take(&mut self, durable: u64) -> Option<Put> {
-        if durable == self.last || self.pile.memory() >= FULL_BYTES {
+    fn take(&mut self) -> Option<(Put, Ticket, Recall)> {
+        if self.last_sealed.fate().is_some() || self.pile.memory() >= FULL_BYTES {
             self.seal();
         }
         self.sealed.pop_front()
@@ -160,12 +212,13 @@ impl Waiting {
 
     fn seal(&mut self) {
         if !self.is_empty() {
-            self.last += 1;
+            self.last_sealed = mem::replace(&mut self.ticket, Ticket(Rc::default()));
             self.sealed_events += self.pile.len() as u64;
-            self.sealed.push_back(Put {
+            let put = Put {
                 batches: mem::take(&mut self.pile).finish(),
                 positions: mem::take(&mut self.positions),
-            });
+            };
+            (self.sealed).push_back((put, self.last_sealed.clone(), self.recall.clone()));
         }
     }
 }

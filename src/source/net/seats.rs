@@ -17,6 +17,7 @@ use tokio::sync::{Mutex, Notify};
 use tokio::time::timeout;
 
 use super::{Hub, LAST_READS, Mishap};
+use crate::channel::Counter;
 use crate::config::{Declaration, Property, Settings};
 
 const MAX_CONNECTIONS: Property<NonZeroUsize> = Property::new(
@@ -145,6 +146,7 @@ impl Seats {
         self.next_id.set(id + 1);
         self.taken.borrow_mut().insert(id, occupant.clone());
         CONNECTIONS.fetch_add(1, Ordering::Relaxed);
+        self.count();
         let seats = self.clone();
         Seat {
             id,
@@ -159,6 +161,11 @@ impl Seats {
         while !self.taken.borrow().is_empty() {
             self.freed.notified().await;
         }
+    }
+
+    fn count(&self) {
+        let taken = self.taken.borrow().len() as u64;
+        self.hub.meter.set(Counter::OpenConnectionCount, taken);
     }
 
     /// Other sources may use up the descriptors, but not shut this one out.
@@ -304,6 +311,7 @@ impl Drop for Seat {
         self.try_hold(0);
         self.seats.taken.borrow_mut().remove(&self.id);
         CONNECTIONS.fetch_sub(1, Ordering::Relaxed);
+        self.seats.count();
         self.seats.freed.notify_waiters();
     }
 }

@@ -6,15 +6,12 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
-use socket2::{SockRef, TcpKeepalive, Type};
+use socket2::Type;
 use tokio::net::TcpListener;
 
 use super::seats::Seats;
 use super::{Client, Endpoint, Hub, Limits, Mishap};
 use crate::source::{Intake, SourceError};
-
-/// After this much silence the kernel asks whether a client's host is still there.
-const KEEPALIVE: Duration = Duration::from_secs(300);
 
 /// Accepting fails for lack of descriptors or memory, which trying again at once does not cure.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -29,13 +26,14 @@ pub fn serve_tcp<F: Future<Output = ()> + 'static>(
     intake: &Intake,
     endpoint: &Endpoint,
     limits: Limits,
-    talk: impl Fn(Client) -> F,
+    talk: impl Fn(Client) -> F + 'static,
 ) -> Result<(), SourceError> {
     if intake.draining() {
         return Ok(());
     }
     let sockets = endpoint.open(Type::STREAM, intake)?;
-    super::run(intake, async |hub| {
+    let talk = Rc::new(talk);
+    super::run(intake, endpoint.patience, async |hub| {
         let mut listeners = Vec::new();
         for socket in sockets {
             let listener = TcpListener::from_std(socket.into())?;
@@ -43,10 +41,16 @@ pub fn serve_tcp<F: Future<Output = ()> + 'static>(
         }
         let seats = Seats::new(limits, hub.clone());
         loop {
-            tokio::select! {
-                client = accept(&mut listeners, &seats, &hub) => tokio::task::spawn_local(talk(client)),
+            let client = tokio::select! {
+                client = accept(&mut listeners, &seats, &hub) => client,
                 () = hub.signal.stopped() => break,
             };
+            let (gate, talk) = (endpoint.gate.clone(), talk.clone());
+            tokio::task::spawn_local(async move {
+                if let Some(client) = gate.pass(client).await {
+                    talk(client).await;
+                }
+            });
         }
         drop(listeners);
         // This lets the runtime learn which sockets have something to read.
@@ -68,16 +72,8 @@ async fn accept(listeners: &mut [(u16, TcpListener)], seats: &Rc<Seats>, hub: &H
         });
         match accepted.await {
             Ok((port, (stream, peer))) => {
-                // These fail only on a connection that is already broken, which a read then tells.
-                let _ = stream.set_nodelay(true);
-                let keepalive = TcpKeepalive::new().with_time(KEEPALIVE);
-                let _ = SockRef::from(&stream).set_tcp_keepalive(&keepalive);
-                return Client {
-                    peer,
-                    port,
-                    seat: Rc::new(seats.take().await),
-                    stream,
-                };
+                crate::stream::tune(&stream);
+                return Client::new(stream, peer, port, seats.take().await);
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(_) => {

@@ -42,7 +42,7 @@ pub fn serve_udp(
         return Ok(());
     }
     let socket = endpoint.open(Type::DGRAM, intake)?.remove(0);
-    super::run(intake, async |hub| {
+    super::run(intake, None, async |hub| {
         let socket = UdpSocket::from_std(socket.into())?;
         let (heard, mut counted) = (Notify::new(), 0);
         let mut count_drops = || {

@@ -14,11 +14,12 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use super::lines::Charset;
-use super::net::{self, Client, Endpoint, Framer, Framing, Limits, Messages, Mishap, Part, Port};
+use super::net::{self, Client, Endpoint, Framer, Framing, Limits, Messages, Mishap, Part};
 use super::{Guarantee, Intake, Source, SourceError};
 use crate::config::{Component, Declaration, Invalid, Property, Settings, Value};
 use crate::declarations;
 use crate::event::MAX_EVENT_BYTES;
+use crate::stream::Port;
 pub use custom::Custom;
 pub use fields::Dialect;
 pub use parser::{Format, Keep, Parser};
@@ -63,8 +64,7 @@ pub(super) const TCP: Component<Box<dyn Source>> = Component {
         COMMON,
         [net::PORT.declaration, EVENT_SIZE.declaration],
         custom::PROPERTIES,
-        net::LIMITS,
-        net::TLS,
+        net::TCP,
     ],
     build: |settings| {
         let endpoint = Endpoint::read(settings, &net::HOST);
@@ -89,8 +89,7 @@ pub(super) const MULTIPORT: Component<Box<dyn Source>> = Component {
             Declaration::unused("readBufferSize", "No effect: reads size themselves."),
             Declaration::unused("numProcessors", "No effect: one thread serves all clients."),
         ],
-        net::LIMITS,
-        net::TLS,
+        net::TCP,
     ],
     build: |settings| {
         let endpoint = Endpoint::with_ports(settings, &net::HOST, settings.require(&PORTS));
@@ -104,7 +103,7 @@ pub(super) const UDP: Component<Box<dyn Source>> = Component {
     doc: "Takes each UDP datagram as one syslog message.",
     properties: declarations![COMMON, [net::PORT.declaration], custom::PROPERTIES],
     build: |settings| {
-        let endpoint = Endpoint::read(settings, &net::HOST);
+        let endpoint = Endpoint::read_udp(settings, &net::HOST);
         Ok(Box::new(Udp {
             senders: Senders::read(settings),
             format: read_format(settings, Dialect::Classic)?,
@@ -200,7 +199,7 @@ impl Source for Tcp {
 
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
         let protocol = Rc::new(self.protocol.clone());
-        net::serve_tcp(intake, &self.endpoint, self.limits, |client| {
+        net::serve_tcp(intake, &self.endpoint, self.limits, move |client| {
             protocol.clone().listen(client)
         })
     }
@@ -231,7 +230,7 @@ impl Protocol {
         };
         while messages.read(&mut put).await {}
         // A sender that waits for the end of the stream thus knows that all is synced.
-        hub.outbox.committed(hub.outbox.ticket()).await;
+        hub.outbox.ticket().is_stored().await;
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, SetOnce};
 use tokio::time::{Instant, timeout_at};
 
 use crate::config::{Property, Settings};
-use crate::source::net::ip_text;
+use crate::source::net::{host_name, ip_text};
 
 pub const IP_HEADER: Property<String> =
     Property::new("clientIPHeader", "A header for the sender's IP address.");
@@ -89,7 +89,7 @@ impl Senders {
         };
         let found = name.found.clone();
         tokio::task::spawn_blocking(move || {
-            let _ = found.set(confirmed_name(ip).unwrap_or_else(|| ip_text(ip)));
+            let _ = found.set(host_name(ip));
             drop(permit);
         });
         let mut names = self.names.lock();
@@ -99,13 +99,4 @@ impl Senders {
         names.insert(ip, name.clone());
         Some(name)
     }
-}
-
-/// As in Java, a name counts only if it leads back to `ip`: whoever has an address chooses its name.
-fn confirmed_name(ip: IpAddr) -> Option<String> {
-    let name = dns_lookup::lookup_addr(&ip).ok()?;
-    let leads_back = dns_lookup::lookup_host(&name)
-        .ok()?
-        .any(|found| found == ip);
-    leads_back.then_some(name)
 }

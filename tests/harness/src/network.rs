@@ -50,6 +50,11 @@ impl Port {
         format!("type = {kind}\n{host} = 127.0.0.1\n{port} = {self}\n")
     }
 
+    /// The properties of an `avro` or a `thrift` sink that sends here.
+    pub fn sink(&self, kind: &str) -> String {
+        format!("type = {kind}\nhostname = 127.0.0.1\nport = {self}\n")
+    }
+
     /// A connection whose reads and writes fail rather than hang.
     pub fn connect(&self) -> io::Result<TcpStream> {
         let stream = TcpStream::connect(self.address())?;

@@ -20,6 +20,7 @@ struct Shared {
     sockets: Mutex<Vec<TcpStream>>,
     losing_replies: AtomicBool,
     replies_lost: AtomicU64,
+    connections: AtomicU64,
     refusing: AtomicBool,
     ended: AtomicBool,
 }
@@ -37,6 +38,7 @@ impl Proxy {
         thread::spawn(move || {
             let clients = listener.incoming().flatten();
             for client in clients.take_while(|_| !state.ended.load(SeqCst)) {
+                state.connections.fetch_add(1, SeqCst);
                 if !state.refusing.load(SeqCst) {
                     // The client sees its connection closed, as it would if the server were down.
                     let _ = join(client, server, round_trip / 2, &state);
@@ -49,6 +51,11 @@ impl Proxy {
     /// From now until [`heal`](Self::heal), a reply does not arrive, and ends its connection.
     pub fn lose_replies(&self) {
         self.shared.losing_replies.store(true, SeqCst);
+    }
+
+    /// How many clients have connected.
+    pub fn connections(&self) -> u64 {
+        self.shared.connections.load(SeqCst)
     }
 
     /// How many connections have ended that way.

@@ -145,7 +145,7 @@ fn a_stop_while_a_request_is_halved_keeps_what_was_done() {
 }
 
 #[test]
-fn a_java_store_that_https_would_ignore_is_an_error() {
+fn https_reads_the_agent_wide_stores() {
     for (scheme, variable, option, code) in [
         ("https", "A=b", "-Djavax.net.ssl.trustStore=a.jks", 1),
         ("https", "A=b", "-Djavax.net.ssl.keyStore=a.jks", 1),
@@ -159,7 +159,7 @@ fn a_java_store_that_https_would_ignore_is_an_error() {
         agent.start_with(&["--dryrun", option]);
         let exit = agent.wait_for_exit(harness::PATIENCE);
         assert_eq!(exit.status.code(), Some(code), "{variable} {option}");
-        assert_eq!(agent.log().contains("would ignore"), code == 1);
+        assert_eq!(agent.log().contains("\"a.jks\" cannot be read"), code == 1);
     }
 }
 

@@ -1,0 +1,94 @@
+//! A connection's address, and its stream with whatever is layered on it.
+
+use std::io;
+use std::net::IpAddr;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use async_compression::Level;
+use async_compression::tokio::bufread::ZlibDecoder;
+use async_compression::tokio::write::ZlibEncoder;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, BufReader, ReadBuf};
+use tokio::net::TcpStream;
+
+use crate::config::Value;
+
+/// After this much silence the kernel asks whether the other host is still there.
+const KEEPALIVE: Duration = Duration::from_secs(300);
+
+/// Both directions of a connection. What is written may wait for a flush.
+pub type Stream = Box<dyn Duplex>;
+
+/// What a [`Stream`] can do.
+pub trait Duplex: AsyncRead + AsyncWrite + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Duplex for T {}
+
+/// An IP address or a host name.
+pub struct Host(pub String);
+
+/// A port. With 0 the kernel chooses one.
+#[derive(Clone, Copy)]
+pub struct Port(pub u16);
+
+impl Value for Host {
+    fn parse(text: &str) -> Result<Self, String> {
+        let bare = text.trim_start_matches('[').trim_end_matches(']');
+        let is_name = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        let address = bare.split('%').next().unwrap_or(bare);
+        if address.parse::<IpAddr>().is_err() && !text.chars().all(is_name) {
+            return Err("an IP address or a host name, without a port".into());
+        }
+        Ok(Host(bare.to_owned()))
+    }
+}
+
+impl Value for Port {
+    fn parse(text: &str) -> Result<Self, String> {
+        let expected = |_| "a port number up to 65535".into();
+        text.parse().map(Port).map_err(expected)
+    }
+}
+
+impl Value for Vec<Port> {
+    fn parse(text: &str) -> Result<Self, String> {
+        let words = Vec::<String>::parse(text)?;
+        let ports: Result<_, _> = words.iter().map(|word| Port::parse(word)).collect();
+        ports.map_err(|_| "port numbers up to 65535, separated by blanks".into())
+    }
+}
+
+/// Sets a new connection up to send at once, and to notice a host that has gone.
+pub fn tune(socket: &TcpStream) {
+    // These fail only on a connection that is already broken, which a read then tells.
+    let _ = socket.set_nodelay(true);
+    let _ = SockRef::from(socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE));
+}
+
+/// One zlib stream in each direction of `stream`.
+pub fn deflated(stream: Stream, level: u8) -> Stream {
+    let (reader, writer) = tokio::io::split(stream);
+    Box::new(tokio::io::join(
+        ZlibDecoder::new(BufReader::new(reader.chain(Ended))),
+        ZlibEncoder::with_quality(writer, Level::Precise(level.into())),
+    ))
+}
+
+/// Follows a zlib stream, which nobody finishes. The decoder would take its end for damage.
+struct Ended;
+
+impl AsyncRead for Ended {
+    fn poll_read(self: Pin<&mut Self>, _: &mut Context, _: &mut ReadBuf) -> Poll<io::Result<()>> {
+        Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into()))
+    }
+}
+
+/// The first byte of `stream`, and the stream with that byte still in it.
+pub async fn peek(mut stream: Stream) -> io::Result<(u8, Stream)> {
+    let first = stream.read_u8().await?;
+    let (reader, writer) = tokio::io::split(stream);
+    let reader = io::Cursor::new([first]).chain(reader);
+    Ok((first, Box::new(tokio::io::join(reader, writer))))
+}

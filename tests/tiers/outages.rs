@@ -1,0 +1,157 @@
+//! A receiver that is full, silent or small.
+
+use std::net::TcpListener;
+
+use harness::{Port, Readback, Signal, Tally};
+
+use crate::wire::{FAILED, Flume, OK};
+use crate::{Collector, Edge};
+
+fn full_collector() -> Collector {
+    let mut collector = Collector::new("avro", "");
+    collector.configure("capacity = 100", false);
+    collector.start();
+    collector
+}
+
+fn make_room(collector: &Collector) {
+    collector.configure("capacity = 100", true);
+    assert_eq!(collector.agent.run("reload", &[]).code, Some(0));
+}
+
+#[test]
+fn a_call_that_a_full_channel_refuses_is_never_stored_late() {
+    let mut collector = full_collector();
+    let mut flume = Flume::connect(&collector.port);
+    assert_eq!(flume.append(0..100), OK);
+    assert_eq!(flume.append(100..200), FAILED);
+    assert_eq!(flume.append(100..200), FAILED);
+    make_room(&collector);
+    assert_eq!(Flume::connect(&collector.port).append(100..200), OK);
+    collector.assert_exact(200);
+}
+
+#[test]
+fn a_full_receiver_is_named_and_then_gets_the_rest_in_order() {
+    let mut collector = full_collector();
+    let mut edge = Edge::new(&collector.port.sink("avro"));
+    edge.input.append(0..3000);
+    edge.agent.start();
+    edge.wait_until_it_says("its channel is full");
+    assert!(collector.accepted() <= 100);
+    make_room(&collector);
+    edge.wait_until_delivered(3000);
+    collector.assert_exact(3000);
+    edge.assert_delivered(3000);
+}
+
+fn failover(primary: &str, standby: &Collector) -> Edge {
+    Edge::with(|config| {
+        let group = "sinks = k1 k2\nprocessor.type = failover\nprocessor.priority.k1 = 9";
+        let config = config
+            .sink("k1", "c1", primary)
+            .sink("k2", "c1", &standby.port.sink("avro"));
+        config.sink_group("g1", group)
+    })
+}
+
+fn assert_exact_together(collectors: [&mut Collector; 2], sent: u64) {
+    let mut tally = Tally::new(sent);
+    for collector in collectors {
+        collector.finish();
+        collector.output.add_to(&mut tally);
+    }
+    assert_eq!((tally.faults().lost, tally.faults().duplicated), (0, 0));
+}
+
+#[test]
+fn what_a_full_primary_refuses_goes_to_the_standby() {
+    let (mut primary, mut standby) = (full_collector(), Collector::running("avro", ""));
+    let mut edge = failover(&primary.port.sink("avro"), &standby);
+    edge.input.append(0..3000);
+    edge.agent.start();
+    edge.wait_until_delivered(3000);
+    edge.assert_delivered(3000);
+    make_room(&primary);
+    assert_exact_together([&mut primary, &mut standby], 3000);
+}
+
+#[test]
+fn calls_to_a_frozen_primary_wait_for_it_while_new_events_go_to_the_standby() {
+    let (mut primary, mut standby) = (
+        Collector::running("avro", ""),
+        Collector::running("avro", ""),
+    );
+    let timeouts = "request-timeout = 1000\nconnect-timeout = 1000";
+    let mut edge = failover(&(primary.port.sink("avro") + timeouts), &standby);
+    edge.input.append(0..10);
+    edge.agent.start();
+    edge.wait_until_delivered(10);
+    primary.agent.process().signal(Signal::STOP);
+    edge.input.append(10..20);
+    edge.wait_until_it_says("timed out");
+    edge.input.append(20..30);
+    edge.wait_until_delivered(20);
+    assert_eq!(standby.accepted(), 10);
+
+    primary.agent.process().signal(Signal::CONT);
+    edge.wait_until_delivered(30);
+    edge.assert_delivered(30);
+    assert_exact_together([&mut primary, &mut standby], 30);
+}
+
+#[test]
+fn a_receiver_that_accepts_and_stays_silent_is_given_up_at_each_step() {
+    for (kind, more, step) in [
+        ("avro", "", "the greeting"),
+        ("thrift", "", "the greeting"),
+        (
+            "avro",
+            "ssl = true\ntrust-all-certs = true",
+            "the TLS handshake",
+        ),
+    ] {
+        let port = Port::free();
+        let silent = TcpListener::bind(port.address()).unwrap();
+        let mut edge = Edge::new(&format!(
+            "{}connect-timeout = 1000\n{more}",
+            port.sink(kind)
+        ));
+        edge.input.append(0..1);
+        edge.agent.start();
+        edge.wait_until_it_says(&format!("{step} timed out"));
+        let _it_tries_again = (silent.accept().unwrap(), silent.accept().unwrap());
+        edge.agent.terminate();
+        assert_eq!(edge.agent.books("c1").possible_repeats, 0);
+    }
+}
+
+#[test]
+fn an_event_that_the_receiver_can_never_take_is_a_dead_letter_and_the_rest_flow() {
+    let mut collector = Collector::running("avro", "maxRequestBytes = 50000");
+    let mut edge = Edge::new(&collector.port.sink("avro"));
+    let lines = [
+        harness::event::lines(0..2000),
+        vec![b'x'; 60_000],
+        vec![b'\n'],
+        harness::event::lines(2000..4000),
+    ];
+    std::fs::write(edge.input.path(), lines.concat()).unwrap();
+    edge.agent.drain();
+    collector.assert_exact(4000);
+    assert_eq!(edge.agent.inspect().channel("c1").dead_letters, 1);
+}
+
+#[test]
+fn a_connection_that_is_reset_on_time_repeats_nothing() {
+    let mut collector = Collector::running("avro", "");
+    let proxy = harness::Proxy::to(collector.port.address());
+    let mut edge = Edge::new(&(proxy.port.sink("avro") + "reset-connection-interval = 1"));
+    edge.agent.start();
+    let sent = harness::while_feeding(&mut edge.input, || {
+        harness::wait_until("it has connected three times", || proxy.connections() >= 3);
+    });
+    edge.wait_until_delivered(sent);
+    assert!(!edge.agent.log().contains("cannot deliver"));
+    collector.assert_exact(sent);
+}
