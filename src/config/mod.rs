@@ -24,7 +24,7 @@ pub use suggestion::nearest;
 pub struct Component<T> {
     /// The short name for `type`, in any letter case.
     pub name: &'static str,
-    /// The name of Flume's Java class, which `type` may give instead.
+    /// The name of Flume's Java class, which `type` may give instead. Empty if Flume has none.
     pub class: &'static str,
     /// What it does, for the reference.
     pub doc: &'static str,

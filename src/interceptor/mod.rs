@@ -3,17 +3,22 @@
 mod chain;
 mod fixed;
 mod host;
+pub mod json;
 mod regex_extractor;
 mod regex_filter;
 mod remove_header;
+mod rules;
+#[cfg(feature = "script")]
+mod script;
 mod search_replace;
+mod template;
 mod timestamp;
 mod uuid;
 
 use std::collections::BTreeMap;
 
 use crate::channel::{Failure, Signal};
-use crate::config::{Component, Property};
+use crate::config::{Component, Invalid, Property, Settings, nearest};
 use crate::event::{Batch, Column, Values};
 
 pub use chain::{Chain, Link, Passage};
@@ -28,7 +33,15 @@ pub const TYPES: &[Component<Box<dyn Interceptor>>] = &[
     regex_filter::REGEX_FILTER,
     regex_extractor::REGEX_EXTRACTOR,
     search_replace::SEARCH_REPLACE,
+    rules::RULES,
+    json::JSON,
+    template::TEMPLATE,
+    #[cfg(feature = "script")]
+    script::SCRIPT,
 ];
+
+/// No body grows once its batch has this size, so that no interceptor can use up the memory.
+const MAX_BATCH_BYTES: usize = 256 << 20;
 
 /// The events that go on, in order. A failure means "not now", and is no event's fault: the source
 /// waits, and the same batch comes again.
@@ -88,6 +101,30 @@ impl Refusals {
             (0..batch.len()).filter(|&index| passes[index]),
         ))
     }
+}
+
+/// Builds each member that `list` names from the keys under its name, and warns of other keys there.
+fn members<T>(
+    settings: &Settings,
+    list: &Property<Vec<String>>,
+    build: impl Fn(&str, &Settings) -> Result<T, Invalid>,
+) -> Result<Vec<T>, Invalid> {
+    let (names, list) = (settings.require(list)?, list.declaration.name);
+    let section = settings.under(list);
+    for (key, _) in section.entries() {
+        let name = key.split('.').next().unwrap_or(key);
+        if !names.iter().any(|listed| listed == name) {
+            let remedy = match nearest(name, names.iter().map(String::as_str)) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => "list it, or remove the line".into(),
+            };
+            let message = format!("`{name}` is not among the `{list}`, so this line is ignored");
+            section.warn(key, message, remedy);
+        }
+    }
+    // All are tried first, so that every mistake is found.
+    let built = Vec::from_iter(names.iter().map(|name| build(name, &section.under(name))));
+    built.into_iter().collect()
 }
 
 const fn preserve_existing(default: &'static str) -> Property<bool> {

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use jiff::tz::TimeZone;
 
-use super::{Interceptor, Passed, Refusals, Rejected, set_header};
-use crate::config::{Component, Declaration, Invalid, Property, Settings, Value, nearest};
+use super::{Interceptor, Passed, Refusals, Rejected, members, set_header};
+use crate::config::{Component, Declaration, Invalid, Property, Settings, Value};
 use crate::event::{Batch, Values};
 use crate::java_regex::{Groups, JavaRegex};
 use crate::java_time::{DatePattern, Dialect};
@@ -86,24 +86,9 @@ impl Value for Joda {
 }
 
 fn build(settings: &Settings) -> Result<Box<dyn Interceptor>, Invalid> {
-    let (regex, names) = (settings.require(&REGEX), settings.require(&SERIALIZERS)?);
-    let section = settings.under("serializers");
-    for (key, _) in section.entries() {
-        let name = key.split('.').next().unwrap_or(key);
-        if !names.iter().any(|listed| listed == name) {
-            let remedy = match nearest(name, names.iter().map(String::as_str)) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => "list it, or remove the line".into(),
-            };
-            section.warn(
-                key,
-                format!("`{name}` is not among the `serializers`, so this line is ignored"),
-                remedy,
-            );
-        }
-    }
-    let fields = Vec::from_iter(names.iter().map(|name| field(&section.under(name))));
-    let (regex, mut fields): (_, Vec<_>) = (regex?, fields.into_iter().collect::<Result<_, _>>()?);
+    let regex = settings.require(&REGEX);
+    let mut fields = members(settings, &SERIALIZERS, |_, own| field(own))?;
+    let (regex, names) = (regex?, settings.require(&SERIALIZERS)?);
     if let Some(name) = names.get(regex.last_group()) {
         let message = format!("the regex has no group for `{name}`, so its header is never set");
         settings.warn(

@@ -1,6 +1,6 @@
 //! The `search_replace` interceptor.
 
-use super::{Interceptor, Passed, Refusals, Rejected};
+use super::{Interceptor, MAX_BATCH_BYTES, Passed, Refusals, Rejected};
 use crate::charset::{BadBytes, Charset};
 use crate::config::{Component, Invalid, Property, Settings};
 use crate::event::{Batch, BatchBuilder, MAX_EVENT_BYTES};
@@ -25,9 +25,6 @@ pub const SEARCH_REPLACE: Component<Box<dyn Interceptor>> = Component {
     ],
     build,
 };
-
-/// No body grows once its batch has this size, so that a template cannot use up the memory.
-const MAX_BATCH_BYTES: usize = 256 << 20;
 
 struct SearchReplace {
     replacement: Replacement,

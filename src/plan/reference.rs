@@ -40,7 +40,11 @@ fn section<T>(page: &mut String, title: &str, types: &[Component<T>]) {
         let Component {
             name, class, doc, ..
         } = component;
-        let _ = write!(page, "\n### {name}\n\n{doc} Class: `{class}`.\n");
+        let _ = write!(page, "\n### {name}\n\n{doc}");
+        let _ = match *class {
+            "" => writeln!(page),
+            _ => writeln!(page, " Class: `{class}`."),
+        };
         let mut own = Vec::from_iter(component.properties.iter().filter(|d| !is_common(d)));
         for earlier in &types[..index] {
             if own.iter().filter(|d| has(earlier, d)).count() >= LEAST_SHARED {

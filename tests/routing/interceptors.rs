@@ -8,14 +8,14 @@ use crate::{BINARY, agent, bodies, chain, counting, try_lines};
 
 const MILLIS: &str = "org.apache.flume.interceptor.RegexExtractorInterceptorMillisSerializer";
 
-fn tried(interceptors: &[&str], options: &[&str], input: &[u8]) -> Vec<Value> {
+pub fn tried(interceptors: &[&str], options: &[&str], input: &[u8]) -> Vec<Value> {
     let config = counting(&chain(interceptors), "type = null");
     let output = try_lines(&config, &[options, &["--json"]].concat(), input);
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
     crate::json(&output.stdout)
 }
 
-fn field(events: &[Value], name: &str) -> Value {
+pub fn field(events: &[Value], name: &str) -> Value {
     events.iter().map(|event| event[name].clone()).collect()
 }
 
@@ -199,15 +199,17 @@ fn a_full_budget_of_dead_letters_holds_the_source_up_and_loses_nothing() {
     );
 }
 
+/// Rows for [`assert_findings`] from rows of the properties of one interceptor.
+pub fn table(rows: &str) -> String {
+    let row = |row: &str| {
+        let own = row.trim().replace("; ", "; sources.r1.interceptors.i.");
+        format!("sources.r1.interceptors = i; sources.r1.interceptors.i.{own}")
+    };
+    Vec::from_iter(rows.lines().map(row)).join("\n")
+}
+
 #[test]
 fn mistakes_in_an_interceptor_are_found_before_the_first_event() {
-    let table = |rows: &str| {
-        let row = |row: &str| {
-            let own = row.trim().replace("; ", "; sources.r1.interceptors.i.");
-            format!("sources.r1.interceptors = i; sources.r1.interceptors.i.{own}")
-        };
-        Vec::from_iter(rows.lines().map(row)).join("\n")
-    };
     let errors = format!(
         "type = regex_filter; regx = a; excludeEvents = true => would drop every event
          type = regex_filter; regex = (a => unclosed group

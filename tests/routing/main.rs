@@ -2,9 +2,12 @@
 
 mod avro;
 mod configuration;
+mod fields;
 #[cfg(feature = "http-sink")]
 mod http;
 mod interceptors;
+#[cfg(feature = "script")]
+mod script;
 mod selectors;
 
 use std::fs::{self, File};
