@@ -15,6 +15,7 @@ pub mod escapes;
 pub mod event;
 pub mod inspect;
 pub mod interceptor;
+pub mod java;
 pub mod java_regex;
 pub mod java_time;
 pub mod machine;

@@ -57,6 +57,7 @@ impl Peers {
                 prepare,
                 drain_option: None,
                 max_lines,
+                takes_json: false,
             })
         };
         let all = u64::MAX;

@@ -27,6 +27,8 @@ pub struct Shipper {
     pub drain_option: Option<&'static str>,
     /// A very slow shipper gets only the start of the input.
     pub max_lines: u64,
+    /// Whether its lines are JSON objects.
+    pub takes_json: bool,
 }
 
 impl Shipper {
@@ -38,6 +40,7 @@ impl Shipper {
             prepare: |program, site| Self::agent(program, site, ""),
             drain_option: Some("--drain"),
             max_lines: u64::MAX,
+            takes_json: false,
         }
     }
 

@@ -60,9 +60,10 @@ fn input_name(lines: u64) -> String {
 
 pub fn measure(dir: &Path, shipper: Option<&Shipper>, lines: u64) -> io::Result<Run> {
     let lines = shipper.map_or(lines, |shipper| shipper.max_lines.min(lines));
-    let input = dir.join(input_name(lines));
+    let is_json = shipper.is_some_and(|shipper| shipper.takes_json);
+    let input = dir.join(input_name(lines) + if is_json { ".json" } else { "" });
     if !input.exists() {
-        access_log::append(&input, 0..lines)?.sync_all()?;
+        access_log::append_as(is_json, &input, 0..lines)?.sync_all()?;
     }
     let site = Site::new(dir)?;
     fs::hard_link(&input, &site.input)?;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use tracing::Level;
 
+use super::java::JavaArguments;
 use super::target::{Configuration, Loaded};
 use super::{Verdict, complain};
 use crate::agent::{Agent, Loader, Owner};
@@ -28,31 +29,21 @@ pub struct Arguments {
     #[arg(hide = true, value_parser = refuse_provider)]
     _provider: Option<String>,
     #[command(flatten)]
-    _java: JavaOptions,
+    java: JavaArguments,
+    #[command(flatten)]
+    _ignored: Ignored,
 }
 
 /// Options of `flume-ng agent` that have nothing to act on here.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Accepted as by flume-ng, and ignored")]
-struct JavaOptions {
-    /// Flume's directory of settings
-    #[arg(short, long, value_name = "DIR")]
-    conf: Option<PathBuf>,
-    /// An option for the Java virtual machine
-    #[arg(short = 'X', value_name = "OPTION")]
-    jvm: Vec<String>,
-    /// Where Java classes are
-    #[arg(short = 'C', long, alias = "plugins-path", value_name = "PATH")]
-    classpath: Vec<String>,
+struct Ignored {
     /// Seconds between looks at the configuration
     #[arg(short = 'i', long, value_name = "SECONDS")]
     poll_interval: Option<u64>,
     /// Where Flume keeps a copy of the configuration
     #[arg(short, long, value_name = "DIR")]
     backup_directory: Option<PathBuf>,
-    /// `-javaagent:...`, `-agentlib:...` and `-agentpath:...` read as `-j` or `-a` with a value
-    #[arg(short = 'j', short_alias = 'a', hide = true)]
-    java_agents: Vec<String>,
 }
 
 fn refuse_provider(_: &str) -> Result<String, &'static str> {
@@ -92,6 +83,7 @@ impl Loader for Files<'_> {
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
     let configuration = &arguments.configuration;
+    let registry = &arguments.java.add_to(registry, configuration);
     let loader = Files(configuration, registry);
     let texts = loader.read()?;
     let (plan, owner) = loader.plan(&texts)?;

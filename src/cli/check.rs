@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::java::JavaArguments;
 use super::target::{Configuration, Loaded};
 use super::{Verdict, report};
 use crate::channel::Guarantee;
@@ -21,6 +22,8 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    java: JavaArguments,
 }
 
 #[derive(Serialize)]
@@ -52,6 +55,7 @@ struct Stop {
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
+    let registry = &arguments.java.add_to(registry, &arguments.configuration);
     let Loaded { agent, findings } = arguments.configuration.load(registry)?;
     let plan = agent.map(|(plan, _)| plan);
     let checked = Checked {

@@ -5,6 +5,7 @@ mod avro_client;
 mod check;
 mod dump;
 mod inspect;
+mod java;
 mod offsets;
 mod reload;
 mod repair;

@@ -7,6 +7,7 @@ use std::io::{BufRead, Read};
 use serde::Serialize;
 
 use super::dump::Body;
+use super::java::JavaArguments;
 use super::target::{Configuration, Loaded};
 use super::{Verdict, complain, say};
 use crate::channel::Failure;
@@ -27,6 +28,8 @@ pub struct Arguments {
     /// Print one JSON object for each event
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    java: JavaArguments,
 }
 
 /// What became of one event.
@@ -62,6 +65,7 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
 
 /// All is well unless a line becomes a dead letter.
 pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
+    let registry = &arguments.java.add_to(registry, &arguments.configuration);
     let Loaded { agent, findings } = arguments.configuration.load(registry)?;
     findings
         .iter()

@@ -6,6 +6,7 @@ use crate::channel::Guarantee;
 use crate::channel::SinkName;
 use crate::config::{Declaration, Invalid, Property, Settings, nearest};
 use crate::interceptor::{Chain, Link};
+use crate::java::Class;
 use crate::selector;
 
 const SOURCES: Property<Vec<String>> = Property::new("sources", "The agent's sources.");
@@ -142,10 +143,13 @@ fn source(
         selector_type.map_or(&any_selector[..], |selector| selector.properties),
     ]
     .concat();
-    let build = || registry::build(&registry.sources, "source", own, &common);
+    let types = (&registry.sources[..], &registry.java);
+    let build = || registry::build_or_host(types, ("source", &name), own, &common, Class::source);
     let source = build();
-    let interceptors = all(listed(own, &INTERCEPTORS), |_, own| {
-        let (kind, built) = registry::build(&registry.interceptors, "interceptor", own, &[])?;
+    let interceptors = all(listed(own, &INTERCEPTORS), |name, own| {
+        let types = (&registry.interceptors[..], &registry.java);
+        let host = |class: Class| class.interceptor(source.as_ref().map_or("", |(kind, _)| kind));
+        let (kind, built) = registry::build_or_host(types, ("interceptor", &name), own, &[], host)?;
         Ok(Link::new(kind, built, own))
     });
 
@@ -196,7 +200,8 @@ fn sink(
     channels: &[String],
     registry: &Registry,
 ) -> Result<SinkPlan, Invalid> {
-    let built = registry::build(&registry.sinks, "sink", own, &[CHANNEL.declaration]);
+    let (types, common) = ((&registry.sinks[..], &registry.java), [CHANNEL.declaration]);
+    let built = registry::build_or_host(types, ("sink", &name), own, &common, Class::sink);
     let Word(channel) = own.require(&CHANNEL)?;
     let Some(channel) = channels.iter().position(|known| *known == channel) else {
         return Err(own.error(

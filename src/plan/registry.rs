@@ -5,6 +5,7 @@ use crate::config::{
     self, Component, Declaration, Filter, Invalid, Property, Settings, Value, nearest,
 };
 use crate::interceptor::{self, Interceptor};
+use crate::java::{self, Class, Java};
 use crate::selector::{self, Selector};
 use crate::sink::{self, Sink};
 use crate::source::{self, Source};
@@ -13,15 +14,13 @@ pub const TYPE: Property<Word> = Property::new("type", "The component's type.");
 
 /// Flume's short names for types that a build may lack, so that none is taken for a slip.
 const FLUME_ALIASES: [(&str, &str); 3] = [
-    ("source", "avro thrift jms"),
-    (
-        "sink",
-        "hdfs avro thrift http irc hive hbase hbase2 asynchbase elasticsearch morphline_solr",
-    ),
+    ("source", "avro thrift"),
+    ("sink", "hdfs avro thrift http"),
     ("filter", "hadoop"),
 ];
 
 /// All types of component. The default has the built-in ones; push your own.
+#[derive(Clone)]
 pub struct Registry {
     /// Types of source.
     pub sources: Vec<Component<Box<dyn Source>>>,
@@ -37,6 +36,8 @@ pub struct Registry {
     pub processors: Vec<Component<Sharing>>,
     /// Types of configuration filter.
     pub filters: Vec<Component<Filter>>,
+    /// For a source, an interceptor or a sink of any other type.
+    pub java: Java,
 }
 
 impl Default for Registry {
@@ -49,6 +50,7 @@ impl Default for Registry {
             sinks: sink::TYPES.to_vec(),
             processors: sink::processors::TYPES.to_vec(),
             filters: config::FILTER_TYPES.to_vec(),
+            java: Java::default(),
         }
     }
 }
@@ -94,10 +96,7 @@ fn lack<T>(types: &[Component<T>], noun: &str, name: &str) -> (String, String) {
                 .split(' ')
                 .any(|alias| alias.eq_ignore_ascii_case(name))
     };
-    let is_slip = |class: &&str| name.len() < 200 && strsim::damerau_levenshtein(class, name) <= 2;
-    let without_builder = |class: &&str| class.strip_suffix("$Builder") == Some(name);
-    let mut classes = types.iter().map(|t| t.class);
-    let meant = classes.find(|class| is_slip(class) || without_builder(class));
+    let meant = misspelt_class(types, name);
     let message = if meant.is_none()
         && (FLUME_ALIASES.iter().any(is_stock) || name.starts_with("org.apache.flume."))
     {
@@ -106,12 +105,44 @@ fn lack<T>(types: &[Component<T>], noun: &str, name: &str) -> (String, String) {
         let message = format!("there is no {noun} of type `{name}`");
         return (message, format!("did you mean `{meant}`?"));
     } else if name.contains('.') {
-        format!("the {noun} `{name}` is a Java class, and flume-wal runs no Java")
+        format!(
+            "the {noun} `{name}` is a Java class, as only a source, an interceptor or a sink can be"
+        )
     } else {
         format!("there is no {noun} of type `{name}`")
     };
     let names = names().collect::<Vec<_>>().join(", ");
     (message, format!("use one of: {names}"))
+}
+
+/// The class of a built-in type that `name` is a slip for.
+fn misspelt_class<T>(types: &[Component<T>], name: &str) -> Option<&'static str> {
+    let is_slip = |class: &&str| name.len() < 200 && strsim::damerau_levenshtein(class, name) <= 2;
+    let without_builder = |class: &&str| class.strip_suffix("$Builder") == Some(name);
+    let mut classes = types.iter().map(|t| t.class).filter(|it| !it.is_empty());
+    classes.find(|class| is_slip(class) || without_builder(class))
+}
+
+/// As [`build`], but a type that is not built in may be a Java class, which `host` makes the
+/// component called `name`.
+pub fn build_or_host<T>(
+    (types, java): (&[Component<T>], &Java),
+    (noun, name): (&'static str, &str),
+    settings: &Settings,
+    common: &[Declaration],
+    host: impl FnOnce(Class) -> T,
+) -> Result<(&'static str, T), Invalid> {
+    let Word(kind) = settings.require(&TYPE)?;
+    let is_slip = || {
+        let short = || nearest(&kind, types.iter().map(|t| t.name)).filter(|_| !kind.contains('.'));
+        misspelt_class(types, &kind).or_else(short).is_some()
+    };
+    let class = || java.class(noun, name, &kind, settings);
+    match find(types, &kind).is_none().then(class).flatten() {
+        Some(Ok(class)) => Ok((java::KIND, host(class))),
+        Some(Err((message, remedy))) if !is_slip() => Err(settings.error("type", message, remedy)),
+        _ => build(types, noun, settings, common),
+    }
 }
 
 /// Builds the component that `settings` describe, which may also hold the keys in `common`.

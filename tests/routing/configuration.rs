@@ -58,8 +58,8 @@ fn what_flume_ignores_in_silence_is_named() {
 fn a_type_that_is_lacking_is_told_from_a_slip() {
     assert_findings(
         1,
-        "sinks.k1.type = HBase => does not have Flume's sink `HBase`
-         sinks.k1.type = org.apache.flume.sink.kudu.KuduSink => does not have Flume's sink
+        "sinks.k1.type = HBase => `org.apache.flume.sink.hbase.HBaseSink` is a Java class
+         channels.c1.type = com.example.MyChannel => only a source, an interceptor or a sink
          sinks.k1.type = com.example.MySink => is a Java class
          sinks.k1.type = fileroll => did you mean `file_roll`?
          sinks.k1.type = org.apache.flume.sink.Nullsink => did you mean `org.apache.flume.sink.NullSink`?

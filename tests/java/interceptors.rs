@@ -1,0 +1,164 @@
+//! A class's fault on one event is a dead letter. Whatever else befalls the JVM costs nothing.
+
+use std::fs;
+use std::io::Write;
+use std::net::TcpStream;
+
+use harness::{
+    Config, KillLoop, Port, Readback, RolledFiles, TailedFile, scaled, wait_until, while_feeding,
+};
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::site::{Site, intercepted, is_alive};
+
+/// Sends `lines` to a netcat source, and gives the connection.
+pub fn netcat(site: &mut Site, port: &Port, lines: &str) -> TcpStream {
+    site.agent
+        .wait_until("it listens", |_| port.connect().is_ok());
+    let mut stream = port.connect().unwrap();
+    stream.write_all(lines.as_bytes()).unwrap();
+    stream
+}
+
+/// The bodies and the reasons of the dead letters.
+fn dead_letters(site: &Site) -> Vec<[String; 2]> {
+    let dumped = site.agent.run("dump", &["--dead-letters", "--json"]).stdout;
+    let letters = dumped
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let texts = |letter: Value| ["body", "reason"].map(|key| letter[key].as_str().unwrap().into());
+    letters.map(texts).collect()
+}
+
+#[test]
+fn a_class_behind_netcat_is_called_event_by_event_as_in_flume() {
+    let port = Port::free();
+    let mut site = Site::new(
+        &(port.source("netcat") + &intercepted("Stamp")),
+        "type = logger",
+    );
+    site.agent.start();
+    let _client = netcat(&mut site, &port, "hi\n");
+    site.finish(1);
+    assert!(site.agent.log().contains("Event: { headers:{time=1"));
+}
+
+#[test]
+fn a_class_routes_by_prefix_and_so_do_rules_without_java() {
+    let rules = "interceptors = i; interceptors.i.type = rules; interceptors.i.header = type; \
+        interceptors.i.rules = hello hi; interceptors.i.rules.hello.prefix = hello; \
+        interceptors.i.rules.hi.prefix = hi; interceptors.i.default = other";
+    for (interceptor, jvms) in [(intercepted("Router"), 1), (rules.into(), 0)] {
+        let (mut site, port) = (Site::new("", ""), Port::free());
+        let kinds = ["hello", "hi", "other"];
+        let outputs = kinds.map(|kind| RolledFiles::new(site.dir.join(kind)));
+        let mut source = port.source("netcat") + &interceptor.replace("; ", "\n");
+        source += "\nselector.type = multiplexing\nselector.header = type\n";
+        let mut config = Config::new();
+        for (kind, output) in kinds.iter().zip(&outputs) {
+            source += &format!("selector.mapping.{kind} = {kind}\n");
+            config = (config.channel(kind, "type = memory")).sink(kind, kind, &output.properties());
+        }
+        site.agent
+            .configure(&config.source("r1", "hello hi other", &source));
+        site.agent.start();
+        let _client = netcat(&mut site, &port, "hi you\nhello\noh hi\nhigh\nhe\nhell\n");
+        let counts = || outputs.each_ref().map(Readback::count);
+        site.agent
+            .wait_until("each has its own", |_| counts() == [1, 2, 3]);
+        site.agent.terminate();
+        assert_eq!(site.jvms().len(), jvms);
+    }
+}
+
+#[test]
+fn an_event_that_a_class_throws_on_is_a_dead_letter_and_its_neighbours_pass_once() {
+    let mut site = Site::new(&intercepted("Moody"), "sink.serializer = header_and_text");
+    fs::write(site.input.path(), "a\nprint\nthrow\na\nswell\nb\n").unwrap();
+    site.agent.drain();
+    assert_eq!(
+        site.bodies(),
+        ["{mood=é} a", "{mood=é} print", "{mood=é} b"]
+    );
+    let mut dead = dead_letters(&site);
+    dead.sort();
+    assert_eq!([&dead[0][0], &dead[1][0]], ["swell", "throw"]);
+    assert!(dead[0][1].contains("over 16 MiB"));
+    assert!(dead[1][1].contains("IllegalStateException at demo.Moody.intercept(Moody.java:"));
+    let log = site.agent.log();
+    assert!(
+        log.contains("java: \\u{0}\\u{0}\\u{1b}[2J printed\n") && !log.contains("private words")
+    );
+    assert_eq!(
+        (site.jvms().len(), log.matches("Moody is closed").count()),
+        (1, 2)
+    );
+}
+
+#[test]
+fn an_event_that_takes_the_jvm_down_again_is_a_dead_letter() {
+    let mut site = Site::new(&intercepted("Moody"), "");
+    fs::write(site.input.path(), "a\nexit\nb\nhang\nhog\nc\n").unwrap();
+    site.agent.start_with(&["--java-timeout", "4"]);
+    site.finish(3);
+    assert_eq!(site.bodies(), ["a", "b", "c"]);
+    let dead = dead_letters(&site);
+    assert_eq!(dead.len(), 3);
+    let expected = [
+        ("exit", "System.exit at demo.Moody"),
+        ("hang", "hung for over 4 s"),
+        ("hog", "-Xmx"),
+    ];
+    for ([body, reason], (culprit, why)) in dead.iter().zip(expected) {
+        assert!(body == culprit && reason.contains(why), "{dead:?}");
+    }
+}
+
+#[test]
+fn a_jvm_that_is_killed_stopped_or_frozen_costs_no_event() {
+    let mut site = Site::new(&intercepted("Router"), "");
+    let mut input = TailedFile::create(site.input.path());
+    site.agent.start_with(&["--java-timeout", "4"]);
+    let sent = while_feeding(&mut input, || {
+        for signal in [Signal::KILL, Signal::TERM, Signal::STOP] {
+            site.upset_jvm(signal);
+        }
+    });
+    site.finish(sent);
+    site.output.tally(sent).assert_exact();
+    site.agent.inspect().channel("c1").assert_delivered(sent);
+    assert!(!site.jvms().into_iter().any(is_alive));
+}
+
+#[test]
+fn a_flow_stays_exactly_once_across_kills_of_the_agent_which_leave_no_jvm() {
+    let mut site = Site::new(&intercepted("Router"), "");
+    let sent = while_feeding(&mut site.input, || {
+        KillLoop::new().kill(scaled(6), &mut site.agent, |_| site.output.progress());
+    });
+    site.agent.drain();
+    site.output.tally(sent).assert_exact();
+    wait_until("no JVM is left", || !site.jvms().into_iter().any(is_alive));
+}
+
+#[test]
+fn a_class_that_cannot_run_holds_its_source_up_and_says_why() {
+    let mut site = Site::new(
+        &(intercepted("Moody") + "; interceptors.i.password = hunter2"),
+        "",
+    );
+    fs::write(site.input.path(), "a\nunlinked\n").unwrap();
+    site.agent.start();
+    site.wait_for_problem("cannot log in with (hidden)");
+    site.agent.terminate();
+    assert_eq!(site.jvms().len(), 1);
+
+    site.configure(&intercepted("Moody"), "");
+    site.agent.start();
+    site.wait_for_problem("NoClassDefFoundError: com/example/Parser");
+    site.configure(&intercepted("Router"), "");
+    site.finish(2);
+    site.agent.inspect().channel("c1").assert_delivered(2);
+    assert!(!site.agent.log().contains("hunter2"));
+}

@@ -1,0 +1,93 @@
+//! A Java sink gets every event at least once, and no repeat goes uncounted.
+
+use std::fs;
+
+use harness::{KillLoop, Port, Readback, TailedFile, scaled, wait_until, while_feeding};
+use rustix::process::Signal;
+
+use crate::interceptors::netcat;
+use crate::site::{Site, intercepted, is_alive};
+
+fn sink(more: &str) -> String {
+    format!("type = demo.FileSink; path = DIR/out; {more}")
+}
+
+#[test]
+fn a_sink_gets_headers_and_bodies_and_shares_its_jvm() {
+    let port = Port::free();
+    let source = port.source("netcat") + &intercepted("Router");
+    let mut site = Site::new(&source, &sink("batchSize = 1; habit = headers"));
+    site.agent.start();
+    let _client = netcat(&mut site, &port, "hi\né\n");
+    site.finish(2);
+    assert_eq!(site.bodies(), ["{type=hi} hi", "{type=other} é"]);
+    assert!(site.agent.log().contains("java: k1 is stopped"));
+    assert_eq!(site.jvms().len(), 1);
+}
+
+#[test]
+fn a_sink_that_will_not_return_without_its_events_gets_them() {
+    let mut site = Site::new("", &sink("batchSize = 7; habit = insistent"));
+    site.agent.start();
+    site.input.append(0..10);
+    site.agent.wait_until("a batch is full", |agent| {
+        agent.books("c1").delivered_events == 7
+    });
+    site.input.append(10..70_000);
+    site.finish(70_000);
+    site.output.tally(70_000).assert_exact();
+    site.agent.inspect().channel("c1").assert_delivered(70_000);
+}
+
+#[test]
+fn a_slow_sink_is_stopped_and_started_without_a_repeat() {
+    let mut site = Site::new("", &sink("batchSize = 3; habit = slow"));
+    site.input.append(0..5000);
+    site.agent.start();
+    site.finish(10);
+    assert!(site.output.count() < 5000);
+    site.configure("", &sink(""));
+    site.agent.drain();
+    site.output.tally(5000).assert_exact();
+    site.agent.inspect().channel("c1").assert_delivered(5000);
+}
+
+#[test]
+fn a_failing_sink_is_reported_and_keeps_its_events_however_it_fails() {
+    for (habit, said) in [
+        ("careless", "FileNotFoundException"),
+        ("silent", "rolled its transaction back"),
+    ] {
+        let mut site = Site::new("", &sink(&format!("habit = {habit}")));
+        fs::remove_dir(site.output.dir()).unwrap();
+        site.input.append(0..1000);
+        site.agent.start();
+        site.wait_for_problem(said);
+        fs::create_dir(site.output.dir()).unwrap();
+        site.finish(1000);
+        site.output.tally(1000).assert_exact();
+    }
+}
+
+#[test]
+fn kills_of_the_jvm_and_of_the_agent_lose_nothing_and_each_repeat_is_counted() {
+    let mut site = Site::new("", &sink(""));
+    let mut input = TailedFile::create(site.input.path());
+    let sent = while_feeding(&mut input, || {
+        let mut kills = KillLoop::new();
+        for _ in 0..scaled(4) {
+            kills.kill(1, &mut site.agent, |_| site.output.progress());
+            wait_until("no JVM is left", || !site.jvms().into_iter().any(is_alive));
+        }
+        site.agent.start();
+        (0..scaled(3)).for_each(|_| site.upset_jvm(Signal::KILL));
+    });
+    site.finish(sent);
+    let faults = site.output.tally(sent).faults();
+    let counted = site.agent.books("c1").possible_repeats;
+    // A kill can cut a write short, and the next line is then glued to that.
+    assert!(
+        faults.lost <= faults.garbled && faults.duplicated <= counted,
+        "{faults:?}, {counted}"
+    );
+}

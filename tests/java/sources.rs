@@ -1,0 +1,96 @@
+//! A Java source's commit returns only once its events are safe.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+use harness::{KillLoop, Port, Process, Readback, scaled, wait_until};
+use rustix::process::Signal;
+
+use crate::site::{ROOT, Site, compile, is_alive, jars};
+
+const COUNTER: &str = "type = demo.Counter; position = DIR/position";
+
+fn numbers(site: &Site) -> Vec<u64> {
+    let last_word = |body: &String| body.rsplit(' ').next().unwrap().parse().unwrap();
+    site.bodies().iter().map(last_word).collect()
+}
+
+fn position(site: &Site) -> u64 {
+    let text = fs::read_to_string(site.dir.join("position")).unwrap();
+    text.parse().unwrap()
+}
+
+#[test]
+fn a_polled_source_that_fails_is_reported_and_a_stop_repeats_nothing() {
+    let mut site = Site::new(COUNTER, "");
+    site.agent.start();
+    site.wait_for_problem("NoSuchFileException");
+    fs::write(site.dir.join("position"), "0").unwrap();
+    site.finish(100);
+    let total = position(&site) + 25;
+    site.configure(&format!("{COUNTER}; total = {total}"), "");
+    site.agent.drain();
+    assert_eq!(numbers(&site), Vec::from_iter(0..total));
+}
+
+#[test]
+fn what_a_source_has_seen_committed_survives_any_kill() {
+    let mut site = Site::new(COUNTER, "");
+    fs::write(site.dir.join("position"), "0").unwrap();
+    KillLoop::new().kill(scaled(4), &mut site.agent, |_| site.output.progress());
+    wait_until("no JVM is left", || !site.jvms().into_iter().any(is_alive));
+    site.agent.start();
+    site.upset_jvm(Signal::KILL);
+    site.agent.terminate();
+    site.configure("", "");
+    site.agent.drain();
+    let delivered = BTreeSet::from_iter(numbers(&site));
+    assert!(delivered.into_iter().eq(0..position(&site)));
+}
+
+#[test]
+fn a_source_puts_from_threads_of_its_own() {
+    let mut site = Site::new("type = demo.Chorus", "sink.serializer = header_and_text");
+    site.agent.start();
+    site.finish(400);
+    assert!(
+        site.bodies()
+            .iter()
+            .all(|line| line.starts_with("{by=r1} "))
+    );
+    let mut numbers = numbers(&site);
+    numbers.sort_unstable();
+    assert_eq!(numbers, Vec::from_iter(0..400));
+}
+
+#[test]
+fn flumes_own_jms_source_reads_from_activemq() {
+    let coordinates = [
+        "org.apache.flume.flume-ng-sources:flume-jms-source:1.11.0:alone",
+        "org.apache.activemq:activemq-broker:5.16.7",
+    ];
+    let (jars, port) = (jars("jms", &coordinates).join("*"), Port::free());
+    let url = format!("tcp://{}", port.address());
+    let source = format!(
+        "type = jms; initialContextFactory = org.apache.activemq.jndi.ActiveMQInitialContextFactory; \
+         providerURL = {url}; destinationName = logs; destinationType = queue; pollTimeout = 100"
+    );
+    let mut site = Site::new(&source, "");
+    compile(
+        &jars,
+        &[format!("{ROOT}/tests/java/Broker.java").into()],
+        &site.dir,
+    );
+    let mut broker = Command::new("java");
+    broker.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp"]);
+    broker.arg(format!("{}:{}", site.dir.display(), jars.display()));
+    let _broker = Process::spawn(broker.args(["Broker", &url, "1000"])).unwrap();
+    site.agent.start_with(&[
+        "--classpath",
+        jars.to_str().unwrap(),
+        "-DJndiAllowedProtocols=tcp",
+    ]);
+    site.finish(1000);
+    assert_eq!(numbers(&site), Vec::from_iter(0..1000));
+}
