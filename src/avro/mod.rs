@@ -26,6 +26,14 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    /// As [`new`](Self::new), for bytes from a peer. It gives up sooner on values that take none.
+    pub fn wary(bytes: &'a [u8]) -> Self {
+        Decoder {
+            rest: bytes,
+            steps: 2 * bytes.len() + 4096,
+        }
+    }
+
     /// The next `len` bytes.
     pub fn take(&mut self, len: usize) -> Option<&'a [u8]> {
         self.rest.split_off(..len)

@@ -14,10 +14,17 @@ use wal::{Change, Claim, ClaimId, Ranges};
 use super::roster::HUNG_MS;
 use super::status::{self, Reporter};
 use super::{
-    Channel, Counter, Failure, Fault, Fetcher, Meter, OpenClaim, Outcome, Receipt, Seat, Signal,
-    Sink, Stage, Step,
+    Appetite, Channel, Counter, Failure, Fault, Fetcher, Meter, OpenClaim, Outcome, Receipt, Seat,
+    Signal, Sink, Stage, Step,
 };
-use crate::retry::Backoff;
+use crate::retry::{Backoff, Throttle};
+use crate::text::printable;
+
+/// How long a sink that is stopped waits for replies. Its successor finishes what is left.
+const LAST_REPLIES_MS: u64 = 3000;
+
+/// Until some have been seen.
+const USUAL_EVENT_BYTES: u64 = 1000;
 
 /// A sink's name and type. A claim belongs to the sink that has both.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +56,12 @@ pub struct Delivery {
     voiding: Option<Receipt>,
     backoff: Backoff,
     reporter: Reporter,
+    /// The usual size of the events that it took last.
+    event_bytes: u64,
+    /// When a stop no longer waits for replies.
+    leaves_at_ms: Option<u64>,
+    /// For the news of dead letters.
+    throttle: Throttle,
     meter: Meter,
 }
 
@@ -97,6 +110,9 @@ impl Delivery {
             settling: None,
             voiding: None,
             backoff: Backoff::default(),
+            event_bytes: USUAL_EVENT_BYTES,
+            leaves_at_ms: None,
+            throttle: Throttle::default(),
         }
     }
 
@@ -158,8 +174,18 @@ impl Delivery {
             return Ok(Step::Again);
         }
         if let Some(first) = self.open.front() {
-            if first.receipt.is_some() || (!first.is_retry && self.sink.is_waiting(&self.signal)) {
+            if first.receipt.is_some() {
                 return Ok(Step::Wait(None));
+            }
+            if !first.is_retry && self.sink.is_waiting(&self.signal) {
+                let until =
+                    stopping.then(|| *self.leaves_at_ms.get_or_insert(now + LAST_REPLIES_MS));
+                let is_over = until.is_some_and(|until| until <= now);
+                return Ok(if is_over {
+                    Step::Done
+                } else {
+                    Step::Wait(until)
+                });
             }
             self.finish_first()?;
             return Ok(Step::Again);
@@ -211,18 +237,20 @@ impl Delivery {
         if is_under_way(&self.voiding) || self.open.iter().any(|open| open.is_retry) {
             return Ok(false);
         }
-        if !self.seat.is_next(draining, self.channel.disk().ticks_ms()) || !self.channel.has_ready()
-        {
+        let now = self.channel.disk().ticks_ms();
+        let appetite = self.channel.has_ready().then(|| self.appetite());
+        if let Some(None) = appetite {
+            self.seat.pass();
             return Ok(false);
         }
-        self.seat.leave(self.channel.disk().ticks_ms());
-        let appetite = self.sink.appetite(&**self.channel.disk());
-        if self.open.len() >= appetite.claims.max(1) {
+        let (true, Some(Some(appetite))) = (self.seat.is_next(draining, now), appetite) else {
             return Ok(false);
-        }
+        };
+        self.seat.leave(now);
         let events = self.channel.take(&mut self.fetcher, appetite)?;
         if !events.is_empty() {
             self.meter.count_batch(&events, appetite);
+            self.event_bytes = events.bytes() as u64 / events.numbers().count();
             self.staged.extend(events.numbers().iter());
             self.flushed = false;
             self.seat.served(&**self.channel.disk());
@@ -232,6 +260,27 @@ impl Delivery {
             }
         }
         Ok(true)
+    }
+
+    /// How much the sink may take now, if anything. Claims in doubt must leave room in the channel
+    /// for the events that the other sinks of its group could deliver.
+    fn appetite(&self) -> Option<Appetite> {
+        let mut appetite = self.sink.appetite(&**self.channel.disk());
+        if let members @ 2.. = self.seat.members() as u64 {
+            let settings = &self.channel.queue.settings;
+            // Space is freed by whole segments, so claims hold more than their own bytes.
+            let by_bytes = settings
+                .limits
+                .max_bytes
+                .map(|bytes| bytes / 2 / self.event_bytes.max(1));
+            let capacity = settings.capacity.into_iter().chain(by_bytes).min();
+            let share = (capacity.unwrap_or(u64::MAX) / (members + 1)).max(1);
+            let claimed = self.open.iter().map(|open| open.claim.events.count()).sum();
+            appetite.events = appetite
+                .events
+                .min(share.checked_sub(claimed).filter(|&left| left > 0)?);
+        }
+        (self.open.len() < appetite.claims.max(1)).then_some(appetite)
     }
 
     /// Calls the sink, and commits what it decided.
@@ -264,6 +313,10 @@ impl Delivery {
         }
         for (events, reason) in rejected {
             self.unstage(&events);
+            if self.throttle.allows(self.channel.disk().ticks_ms()) {
+                let (sink, why) = (&self.who.name, printable(reason.as_bytes()));
+                tracing::warn!("sink {sink:?}: some events become dead letters: {why}");
+            }
             let reason = reason.into();
             self.channel.commit(vec![Change::Reject { events, reason }]);
         }
@@ -372,6 +425,10 @@ impl Delivery {
     }
 
     fn fail(&mut self, failure: &Failure) {
+        // Until a retry has failed, the sink may well be able to tell.
+        if self.open.front().is_some_and(|open| open.is_retry) {
+            self.hand_over_old_claims();
+        }
         self.sink.reset();
         self.fetcher.release();
         self.open.iter_mut().for_each(|open| open.is_retry = true);
@@ -382,7 +439,6 @@ impl Delivery {
         let now = self.channel.disk().ticks_ms();
         self.backoff.fail(now);
         self.seat.failed(now);
-        self.hand_over_old_claims();
         let text = format!(
             "sink {:?} cannot deliver: {failure}. Its events stay in channel {:?}, and it keeps trying",
             self.who.name,

@@ -138,6 +138,16 @@ impl Seat {
         });
     }
 
+    /// Notes that the sink can take no more for now, which is no sign that it works.
+    pub(super) fn pass(&self) {
+        self.change(|members, me| std::mem::take(&mut members[me].waiting));
+    }
+
+    /// How many sinks the group has.
+    pub(super) fn members(&self) -> usize {
+        self.roster.members.lock().len()
+    }
+
     /// Notes that the sink has had its turn.
     pub(super) fn served(&self, disk: &dyn Disk) {
         self.change(|members, me| {

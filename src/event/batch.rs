@@ -100,6 +100,11 @@ impl Batch {
         self.headers.get(name)
     }
 
+    /// How many names its headers have.
+    pub fn header_names(&self) -> usize {
+        self.headers.len()
+    }
+
     /// Whether it is known that all events have the same headers.
     pub fn is_uniform(&self) -> bool {
         (self.headers.values()).all(|column| matches!(column, Column::Same(_)))

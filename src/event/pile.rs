@@ -63,16 +63,24 @@ impl Pile {
         self.open.push(body)
     }
 
-    /// Adds an event from a peer. Gives `None`, and adds nothing, if it has too many headers, or if
-    /// they or its body are over [`MAX_EVENT_BYTES`].
+    /// Whether an event is within what a peer may send: not too many headers, and neither they nor
+    /// its body over [`MAX_EVENT_BYTES`].
+    pub fn takes<'a>(body: &[u8], headers: impl Iterator<Item = (&'a str, &'a str)>) -> bool {
+        let add = |(count, bytes), (name, value): (&str, &str)| {
+            (count + 1, bytes + name.len() + value.len())
+        };
+        let (count, bytes) = headers.fold((0, 0), add);
+        count <= Self::MAX_HEADERS && bytes.max(body.len()) <= MAX_EVENT_BYTES
+    }
+
+    /// Adds an event from a peer, if a pile [takes](Self::takes) it.
     pub fn add<S: AsRef<str>>(&mut self, body: &[u8], headers: &[(S, S)]) -> Option<()> {
         let pairs = || {
             headers
                 .iter()
                 .map(|(name, value)| (name.as_ref(), value.as_ref()))
         };
-        let header_bytes: usize = pairs().map(|(name, value)| name.len() + value.len()).sum();
-        if header_bytes.max(body.len()) > MAX_EVENT_BYTES || headers.len() > Self::MAX_HEADERS {
+        if !Pile::takes(body, pairs()) {
             return None;
         }
         let event = self.push(body, headers.len());

@@ -32,6 +32,8 @@ const PROPERTIES: &[Declaration] = declarations![
     SHARED,
 ];
 
+const MAX_CALL_EVENTS: u64 = 5000;
+
 /// Between the tries of a receiver that is there, but did not take a call.
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -118,71 +120,61 @@ impl Courier {
 
     /// Returns once all of `batch` is stored. A receiver that fails is not used again.
     pub fn deliver(&mut self, batch: &Batch) -> Result<(), Failure> {
-        let mut rest = batch.clone();
-        loop {
-            let (before, mut in_doubt) = (self.delivered, 0);
-            let sent = self.insist(&rest, &mut in_doubt);
-            rest = rest.slice((self.delivered - before) as usize..rest.len());
-            match (sent, self.spare_failures.checked_sub(1)) {
-                (Ok(()), _) => break,
-                (Err(failure), None) => return Err(failure),
-                (Err(_), Some(spare)) => {
-                    self.spare_failures = spare;
+        let first = self.delivered;
+        // With nothing at all to send, a receiver that is not there is still worth knowing of.
+        let mut is_due = first == 0 || !batch.is_empty();
+        while is_due {
+            let mut in_doubt = 0;
+            let sent = self.insist(batch, (self.delivered - first) as usize, &mut in_doubt);
+            is_due = sent.is_err() || self.delivered - first < batch.len() as u64;
+            match (sent, self.balancing) {
+                (Err(failure), _) => {
+                    self.spare_failures = self.spare_failures.checked_sub(1).ok_or(failure)?;
                     self.possible_repeats += in_doubt;
                     self.receivers.remove(0);
                 }
+                (Ok(()), Some(Selector::RoundRobin)) => self.receivers.rotate_left(1),
+                (Ok(()), Some(Selector::Random)) => fastrand::shuffle(&mut self.receivers),
+                (Ok(()), None) => {}
             }
-        }
-        match self.balancing {
-            Some(Selector::RoundRobin) => self.receivers.rotate_left(1),
-            Some(Selector::Random) => fastrand::shuffle(&mut self.receivers),
-            None => {}
         }
         Ok(())
     }
 
-    /// Sends `batch` to the first receiver. A call that is known not to be stored is sent again,
-    /// until `request-timeout` passes with no progress.
-    fn insist(&mut self, batch: &Batch, in_doubt: &mut u64) -> Result<(), Failure> {
+    /// Has the first receiver store one call of the events from `start` on. One that is known not
+    /// to be stored is sent again, until `request-timeout` has passed.
+    fn insist(&mut self, batch: &Batch, start: usize, in_doubt: &mut u64) -> Result<(), Failure> {
         let (sender, last_session) = &mut self.receivers[0];
-        let (mut done, mut since) = (0, Instant::now());
-        // Even with nothing to send, a receiver that is not there is worth knowing of.
-        let mut limits = sender.connect(|new| Ok(last_session.replace(new)))?;
-        while done < batch.len() {
-            let most = usize::try_from(limits.events).unwrap_or(usize::MAX);
-            let rest = batch.slice(done..batch.len().min(done.saturating_add(most)));
-            for parcel in sender.pack([(0, &rest)].into_iter(), limits) {
-                let (events, target) = (parcel.numbers.count(), sender.target());
-                if parcel.is_over(limits) {
-                    return Err(format!(
-                        "a line is over the {} bytes that {target} takes",
-                        limits.bytes
-                    )
-                    .into());
-                }
-                let (patience, token) = (target.request_timeout, sender.number(parcel));
-                sender.release();
-                let failed = sender.confirm().err();
-                let outcome = failed
-                    .as_ref()
-                    .map_or(Outcome::Done, |_| ask(sender, token, since + patience));
-                if outcome == Outcome::Done {
-                    (done, since) = (done + events as usize, Instant::now());
-                    self.delivered += events;
-                }
-                let Some(failure) = failed else { continue };
-                *in_doubt = events * u64::from(outcome == Outcome::Unknown);
-                if outcome == Outcome::Unknown || since.elapsed() > patience {
-                    return Err(failure);
-                }
-                if done < batch.len() {
-                    std::thread::sleep(PAUSE);
-                    limits = sender.connect(|new| Ok(last_session.replace(new)))?;
-                }
-                break;
+        let end = Instant::now() + sender.target().request_timeout;
+        loop {
+            let limits = sender.connect(|new| Ok(last_session.replace(new)))?;
+            let most = limits.events.min(MAX_CALL_EVENTS) as usize;
+            let next = batch.slice(start..batch.len().min(start + most));
+            let parcels = sender.pack([(0, &next)].into_iter(), limits);
+            let Some(parcel) = parcels.into_iter().next() else {
+                return Ok(());
+            };
+            if let Some(why) = sender.refusal(&parcel, limits) {
+                return Err(why.into());
             }
+            let (events, token) = (parcel.numbers.count(), sender.number(parcel));
+            sender.release();
+            if let Err(failure) = sender.confirm() {
+                match ask(sender, token, end) {
+                    Outcome::Done => {}
+                    Outcome::NotDone if Instant::now() < end => {
+                        std::thread::sleep(PAUSE);
+                        continue;
+                    }
+                    outcome => {
+                        *in_doubt = events * u64::from(outcome == Outcome::Unknown);
+                        return Err(failure);
+                    }
+                }
+            }
+            self.delivered += events;
+            return Ok(());
         }
-        Ok(())
     }
 }
 

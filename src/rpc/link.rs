@@ -9,16 +9,16 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
-use tokio::io::{AsyncBufRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufRead, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout_at};
 
 use super::avro::{self, Greeted};
-use super::{Answer, Control, Frame, Limits, Protocol, Reply, Target};
+use super::{Answer, Control, Frame, Limits, Protocol, Reply, Status, Target};
 use crate::channel::Signal;
 use crate::event::Batch;
-use crate::stream::{self, Stream};
+use crate::stream::{self, Stream, write};
 
 /// A reply is a few bytes, or a protocol's text, or an error with its trace.
 const MAX_REPLY_BYTES: usize = 1 << 20;
@@ -163,6 +163,7 @@ async fn connect_to(
         Some(level) => stream::deflated(stream, level),
         None => stream,
     };
+    let is_order_right = Cell::new(false);
     let attempt = async |deflates_first: bool| {
         let socket = until(end, "connecting", TcpStream::connect(address)).await?;
         stream::tune(&socket);
@@ -170,6 +171,7 @@ async fn connect_to(
         if let Some(tls) = &target.tls {
             stream = until(end, "the TLS handshake", tls.connect(&target.host, stream)).await?;
         }
+        is_order_right.set(true);
         let mut stream = BufReader::new(deflated(stream, !deflates_first));
         let answer = until(end, "the greeting", greet(target.protocol, &mut stream)).await;
         Ok(match answer.map_err(explain)? {
@@ -184,6 +186,7 @@ async fn connect_to(
         // An end that refuses a certificate has understood the other.
         Err(error)
             if has_other
+                && !is_order_right.get()
                 && !matches!(
                     error.kind(),
                     ErrorKind::PermissionDenied | ErrorKind::ConnectionRefused
@@ -239,7 +242,13 @@ async fn converse(
         loop {
             serial = serial.wrapping_add(1);
             let reply = read_reply(target.protocol, &mut reader, serial).await?;
-            open.set(open.get().checked_sub(1).ok_or(ErrorKind::InvalidData)?);
+            // A source that stops refuses the next call, whether or not that has been made.
+            let is_farewell = open.get() == 0 && reply.status != Status::Ok;
+            open.set(
+                (open.get() + u64::from(is_farewell))
+                    .checked_sub(1)
+                    .ok_or(ErrorKind::InvalidData)?,
+            );
             restart_clock();
             deliver(Ok(reply));
         }
@@ -260,11 +269,6 @@ async fn overdue(mut deadline: watch::Receiver<Option<Instant>>) {
             None => drop(deadline.changed().await),
         }
     }
-}
-
-async fn write(stream: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> io::Result<()> {
-    stream.write_all(frame).await?;
-    stream.flush().await
 }
 
 async fn read(protocol: Protocol, stream: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Frame> {

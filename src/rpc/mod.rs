@@ -69,6 +69,8 @@ pub struct Call<'a> {
     pub control: Option<Result<Control, String>>,
     /// Its events, if it is a call that can have any.
     pub events: Option<Encoded<'a>>,
+    /// The number by which its reply is known.
+    pub serial: u32,
     /// What writes its reply.
     pub replier: Replier,
 }
@@ -93,6 +95,15 @@ impl Protocol {
             Protocol::Avro => avro::call(serial, control.as_deref(), batches),
             #[cfg(feature = "thrift")]
             Protocol::Thrift(encoding) => encoding.call(serial, control.as_deref(), batches),
+        }
+    }
+
+    /// What writes the reply to a batch that has not been read.
+    pub fn replier(self, serial: u32) -> Replier {
+        match self {
+            Protocol::Avro => avro::replier(serial),
+            #[cfg(feature = "thrift")]
+            Protocol::Thrift(encoding) => encoding.replier(serial),
         }
     }
 

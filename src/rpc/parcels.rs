@@ -3,7 +3,7 @@
 use wal::{Ranges, Sequence};
 
 use super::Limits;
-use crate::event::{Batch, Event};
+use crate::event::{Batch, Event, MAX_EVENT_BYTES, Pile};
 
 /// The most that any encoding adds to a call, to an event and to a header.
 const CALL_BYTES: usize = 128;
@@ -18,11 +18,13 @@ pub struct Parcel {
     pub(super) batches: Vec<Batch>,
     /// No fewer than they take when encoded.
     pub(super) bytes: usize,
+    /// Whether it is one event that is beyond what a flume-wal takes from a peer.
+    pub(super) is_outsize: bool,
 }
 
 impl Parcel {
     /// Whether it is one event that a receiver with these `limits` can never take.
-    pub fn is_over(&self, limits: Limits) -> bool {
+    pub(super) fn is_over(&self, limits: Limits) -> bool {
         (CALL_BYTES + self.bytes) as u64 > limits.bytes
     }
 }
@@ -33,14 +35,22 @@ pub fn pack<'a>(
     limits: Limits,
 ) -> Vec<Parcel> {
     let mut parcels = Vec::new();
+    let batches = batches.filter(|(_, batch)| !batch.is_empty());
     batches.for_each(|(first, batch)| add(&mut parcels, first, batch.clone(), limits));
     parcels
 }
 
 fn add(parcels: &mut Vec<Parcel>, first: Sequence, batch: Batch, limits: Limits) {
     let (len, bytes) = (batch.len(), most_bytes(&batch));
+    let may_be_outsize = bytes > MAX_EVENT_BYTES || batch.header_names() > Pile::MAX_HEADERS;
+    let is_outsize = may_be_outsize
+        && !batch
+            .events()
+            .all(|it| Pile::takes(it.body(), it.headers()));
     let fits = |parcel: &Parcel| {
-        (CALL_BYTES + parcel.bytes + bytes) as u64 <= limits.bytes
+        !is_outsize
+            && !parcel.is_outsize
+            && (CALL_BYTES + parcel.bytes + bytes) as u64 <= limits.bytes
             && parcel.numbers.count() + len as u64 <= limits.events
     };
     if len > 1 && !fits(&Parcel::default()) {
@@ -59,6 +69,7 @@ fn add(parcels: &mut Vec<Parcel>, first: Sequence, batch: Batch, limits: Limits)
         parcel.numbers.insert(first..first + len as u64);
         parcel.batches.push(batch);
         parcel.bytes += bytes;
+        parcel.is_outsize = is_outsize;
     }
 }
 

@@ -200,6 +200,19 @@ impl Sender {
         pack(batches, limits)
     }
 
+    /// Why the receiver, which has `limits`, can never take `parcel`, if that is so.
+    pub fn refusal(&self, parcel: &Parcel, limits: Limits) -> Option<String> {
+        let (target, most) = (&self.target, limits.bytes);
+        Some(match self.was_ours == Some(true) {
+            true if parcel.is_outsize => {
+                format!("{target} takes an event of at most 16 MiB, with 65,536 headers of as much")
+            }
+            _ if !parcel.is_over(limits) => return None,
+            true => format!("the event is over the `maxRequestBytes` of {target}, which is {most}"),
+            false => format!("the event is over the {most} bytes that {target} takes in a call"),
+        })
+    }
+
     /// Gives `parcel` its place in the session that [`connect`](Self::connect) has made.
     pub fn number(&mut self, parcel: Parcel) -> Token {
         let session = self.session.as_mut().expect("it is connected");
@@ -260,6 +273,12 @@ impl Sender {
                 is_forgotten: false,
             });
         }
+    }
+
+    /// Whether the receiver has refused this parcel, or it was never sent, in the session that has
+    /// just ended.
+    pub fn is_unsent(&self, token: Token) -> bool {
+        (self.ended).is_some_and(|ended| ended.id == token.session && token.number > ended.sent)
     }
 
     /// What became of a parcel whose session has ended, here or before a restart.

@@ -107,7 +107,7 @@ impl Target {
             let remedy = "use `ssl` with client certificates, and remove the line";
             return Err(settings.error(KERBEROS.declaration.name, message, remedy));
         }
-        let tls = tls::is_on(settings)?.then(|| tls::Client::read(settings));
+        let tls = tls::is_on(settings)?.then(|| read_tls(settings, protocol));
         let reset_interval = Duration::from_secs(within(&RESET_INTERVAL, 0, i32::MAX));
         Ok(Target {
             host: host.to_owned(),
@@ -122,6 +122,22 @@ impl Target {
             tls: tls.transpose()?,
         })
     }
+}
+
+/// Flume's Thrift client verifies its server whatever `trust-all-certs` says, and so does this.
+fn read_tls(settings: &Settings, protocol: Protocol) -> Result<tls::Client, Invalid> {
+    let trusts_all = Property::<Switch>::new("trust-all-certs", "");
+    let key = trusts_all.declaration.name;
+    if protocol == Protocol::Avro || !settings.optional(&trusts_all).is_some_and(|it| it.0) {
+        return tls::Client::read(settings);
+    }
+    let remedy = "put the server's certificate into `truststore`, and remove the line";
+    settings.warn(
+        key,
+        format!("`{key}` is ignored for Thrift, as in Flume"),
+        remedy,
+    );
+    settings.with_value(key, "false", tls::Client::read)
 }
 
 /// As in Flume, a number out of range stands for the default.

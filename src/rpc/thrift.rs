@@ -9,7 +9,7 @@ use thrift::{ApplicationError, ApplicationErrorKind, Error, Result, TConfigurati
 
 use super::frame::framed;
 use super::parcels::most_bytes;
-use super::{Answer, Call, Control, Encoded, MALFORMED, Reply, Status};
+use super::{Answer, Call, Control, Encoded, MALFORMED, Replier, Reply, Status};
 use crate::config::{Property, choices};
 use crate::event::{Batch, Event, Pile};
 
@@ -103,8 +103,14 @@ impl Encoding {
         Some(Call {
             control,
             events: Some(events),
+            serial: head.sequence_number as u32,
             replier: Box::new(move |reply| self.write_reply(head, kind, reply)),
         })
+    }
+
+    pub(super) fn replier(self, serial: u32) -> Replier {
+        let head = TMessageIdentifier::new("appendBatch", TMessageType::Call, serial as i32);
+        Box::new(move |reply| self.write_reply(head, ApplicationErrorKind::Unknown, reply))
     }
 
     /// The events of a call whose argument is of the type `wanted`.

@@ -6,7 +6,9 @@
 use wal::codec;
 use wal::disk::Disk;
 
-use super::{Appetite, Counter, Events, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
+use super::{
+    Appetite, Counter, Events, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage,
+};
 use crate::channel::Signal;
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
 use crate::declarations;
@@ -70,14 +72,9 @@ impl Sink for Rpc {
         stage.meter().set(Counter::ConnectionClosedCount, ended);
         for parcel in self.0.pack(events.numbered(), limits) {
             let numbers = parcel.numbers.clone();
-            if parcel.is_over(limits) {
-                let (target, most) = (self.0.target(), limits.bytes);
-                stage.reject(
-                    numbers,
-                    format!("{target} takes calls of at most {most} bytes"),
-                );
-            } else {
-                stage.claim(numbers, codec::encode(&self.0.number(parcel)));
+            match self.0.refusal(&parcel, limits) {
+                Some(why) => stage.reject(numbers, why),
+                None => stage.claim(numbers, codec::encode(&self.0.number(parcel))),
             }
         }
         Ok(())
@@ -92,10 +89,18 @@ impl Sink for Rpc {
     }
 
     fn finish(&mut self, claim: &mut OpenClaim) -> Result<Outcome, Failure> {
-        if !claim.is_retry() {
-            return self.0.confirm().map(|()| Outcome::Done);
+        let Some(token) = codec::decode(claim.token()) else {
+            return Ok(Outcome::Unknown);
+        };
+        if claim.is_retry() {
+            return self.0.resolve(token);
         }
-        codec::decode(claim.token()).map_or(Ok(Outcome::Unknown), |token| self.0.resolve(token))
+        let confirmed = self.0.confirm();
+        // Only this process knows, so it is written down before the wait that follows a failure.
+        if confirmed.is_err() && self.0.is_unsent(token) {
+            claim.end_at(Progress::default());
+        }
+        confirmed.map(|()| Outcome::Done)
     }
 
     fn reset(&mut self) {

@@ -207,8 +207,11 @@ fn with_remedy(error: io::Error) -> io::Error {
         Some(Error::InvalidCertificate(UnknownIssuer | BadSignature)) => {
             "put it or its issuer into `truststore`"
         }
+        Some(Error::InvalidCertificate(CertificateError::Other(_))) => {
+            "it must be of X.509 version 3, and `truststore` must hold it, or its issuer if it is no authority itself"
+        }
         Some(Error::InvalidCertificate(_)) => {
-            "the server needs a current certificate of X.509 version 3 that `truststore` trusts"
+            "the server needs a current certificate that `truststore` trusts"
         }
         Some(Error::AlertReceived(_)) => {
             "compare the protocols, cipher suites and certificates of both ends"

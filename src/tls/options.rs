@@ -122,6 +122,15 @@ pub fn is_on(settings: &Settings) -> Result<bool, Invalid> {
         let message = format!("`{key}` would be ignored, as TLS is off");
         return Err(settings.error(key, message, "add `ssl = true`"));
     }
+    let is_unsaid = !settings.has(&SSL.declaration) && !settings.has(&ENABLE_SSL.declaration);
+    let stores = [KEYSTORE.declaration, TRUSTSTORE.declaration];
+    if let Some(store) = stores.iter().find(|store| is_unsaid && settings.has(store)) {
+        let message = format!(
+            "`{}` has no effect, and events travel in plain text",
+            store.name
+        );
+        settings.warn(store.name, message, "add `ssl = true`");
+    }
     Ok(is_on)
 }
 

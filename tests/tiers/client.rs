@@ -111,3 +111,22 @@ fn a_dead_host_is_passed_over() {
         tally.assert_exact();
     }
 }
+
+#[test]
+fn one_file_is_spread_over_the_hosts_of_a_balancer() {
+    let mut collectors = [(); 2].map(|()| Collector::running("avro", ""));
+    let [a, b] = &collectors;
+    fs::write(a.dir.join("stdin"), event::lines(0..20_000)).unwrap();
+    let hosts = format!(
+        "hosts.a = 127.0.0.1:{}\nhosts.b = 127.0.0.1:{}",
+        a.port, b.port
+    );
+    fs::write(
+        a.dir.join("props"),
+        format!("client.type = default_loadbalance\nhosts = a b\n{hosts}"),
+    )
+    .unwrap();
+    assert_eq!(client(&a.dir, "-P props"), (0, String::new()));
+    collectors.iter_mut().for_each(Collector::finish);
+    assert_eq!(collectors.map(|it| it.output.count()), [10_000; 2]);
+}

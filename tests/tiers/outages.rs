@@ -1,8 +1,9 @@
 //! A receiver that is full, silent or small.
 
 use std::net::TcpListener;
+use std::time::Duration;
 
-use harness::{Port, Readback, Signal, Tally};
+use harness::{Port, Proxy, Readback, Signal, Tally};
 
 use crate::wire::{FAILED, Flume, OK};
 use crate::{Collector, Edge};
@@ -145,7 +146,7 @@ fn an_event_that_the_receiver_can_never_take_is_a_dead_letter_and_the_rest_flow(
 #[test]
 fn a_connection_that_is_reset_on_time_repeats_nothing() {
     let mut collector = Collector::running("avro", "");
-    let proxy = harness::Proxy::to(collector.port.address());
+    let proxy = Proxy::to(collector.port.address());
     let mut edge = Edge::new(&(proxy.port.sink("avro") + "reset-connection-interval = 1"));
     edge.agent.start();
     let sent = harness::while_feeding(&mut edge.input, || {
@@ -154,4 +155,100 @@ fn a_connection_that_is_reset_on_time_repeats_nothing() {
     edge.wait_until_delivered(sent);
     assert!(!edge.agent.log().contains("cannot deliver"));
     collector.assert_exact(sent);
+}
+
+#[test]
+fn calls_in_doubt_cannot_fill_a_small_channel_and_a_silent_primary_is_passed_over() {
+    let (mut primary, mut standby) = (
+        Collector::running("avro", ""),
+        Collector::running("avro", ""),
+    );
+    let mut edge = failover(
+        &(primary.port.sink("avro") + "request-timeout = 600000"),
+        &standby,
+    );
+    let config = std::fs::read_to_string(edge.agent.config_file()).unwrap();
+    edge.agent
+        .configure(&(config + "a1.channels.c1.capacity = 3000"));
+    edge.input.append(0..10);
+    edge.agent.start();
+    edge.wait_until_delivered(10);
+    primary.agent.process().signal(Signal::STOP);
+    edge.input.append(10..20_000);
+    edge.wait_until_delivered(19_000);
+    edge.agent.terminate();
+
+    primary.agent.process().signal(Signal::CONT);
+    edge.agent.drain();
+    assert_exact_together([&mut primary, &mut standby], 20_000);
+}
+
+#[test]
+fn a_primary_that_stops_in_good_order_leaves_nothing_in_doubt() {
+    for kind in ["avro", "thrift"] {
+        let (mut primary, mut standby) =
+            (Collector::running(kind, ""), Collector::running("avro", ""));
+        let far = Proxy::with_round_trip(primary.port.address(), Duration::from_millis(100));
+        let mut edge = failover(&far.port.sink(kind), &standby);
+        edge.agent.start();
+        let sent = harness::while_feeding(&mut edge.input, || {
+            harness::wait_until("events flow", || primary.output.progress() > 100_000);
+            primary.agent.terminate();
+        });
+        edge.wait_until_delivered(sent);
+        edge.assert_delivered(sent);
+        primary.start();
+        assert_exact_together([&mut primary, &mut standby], sent);
+    }
+}
+
+#[test]
+fn a_receiver_is_asked_before_its_calls_are_handed_over_for_their_age() {
+    let (mut primary, mut standby) = (
+        Collector::running("avro", ""),
+        Collector::running("avro", ""),
+    );
+    let proxy = Proxy::to(primary.port.address());
+    let mut edge = failover(&proxy.port.sink("avro"), &standby);
+    let config = std::fs::read_to_string(edge.agent.config_file()).unwrap();
+    edge.agent
+        .configure(&(config + "a1.sinkgroups.g1.processor.inDoubtTimeout = 1"));
+    edge.input.append(0..10);
+    edge.agent.start();
+    edge.wait_until_delivered(10);
+    proxy.lose_one_reply();
+    edge.input.append(10..20);
+    edge.wait_until_delivered(20);
+    edge.assert_delivered(20);
+    assert_exact_together([&mut primary, &mut standby], 20);
+}
+
+#[test]
+fn an_event_whose_headers_have_outgrown_the_limit_is_a_dead_letter() {
+    let mut collector = Collector::running("avro", "");
+    let mut edge = Edge::new(&collector.port.sink("avro"));
+    let keys = [
+        "=i",
+        ".i.type=regex_extractor",
+        ".i.regex=^((x*))$",
+        ".i.serializers=a b",
+        ".i.serializers.a.name=a",
+        ".i.serializers.b.name=b",
+    ];
+    let config = std::fs::read_to_string(edge.agent.config_file()).unwrap();
+    edge.agent.configure(
+        &(config
+            + &keys
+                .map(|key| format!("a1.sources.r1.interceptors{key}\n"))
+                .concat()),
+    );
+    let lines = [
+        vec![b'x'; 9 << 20],
+        vec![b'\n'],
+        harness::event::lines(0..10),
+    ];
+    std::fs::write(edge.input.path(), lines.concat()).unwrap();
+    edge.agent.drain();
+    collector.assert_exact(10);
+    assert!(edge.agent.log().contains("become dead letters"));
 }

@@ -7,7 +7,7 @@ mod client;
 mod server;
 
 pub use client::{Greeted, call, greeted, greeting, reply};
-pub use server::{KnownClients, Server};
+pub use server::{KnownClients, Server, replier};
 
 use crate::avro::{Decoder, put_length, put_map};
 

@@ -13,7 +13,7 @@ use super::{
 use crate::avro::{Decoder, EventReader, Field, Schema, put_bytes, put_length};
 use crate::event::Pile;
 use crate::rpc::frame::framed;
-use crate::rpc::{Answer, Call, Control, Encoded, Frame, MALFORMED, Reply, Status};
+use crate::rpc::{Answer, Call, Control, Encoded, Frame, MALFORMED, Replier, Reply, Status};
 
 /// Beyond this many, a client is asked for its text again.
 const MAX_KNOWN: usize = 64;
@@ -63,6 +63,7 @@ impl Server {
         Some(Call {
             control: control.map(Control::decode),
             events,
+            serial,
             replier: Box::new(move |reply| write(serial, outcome, is_run, reply)),
         })
     }
@@ -136,7 +137,7 @@ fn fields(text: &[u8]) -> Option<Vec<Field>> {
 fn encoded(bytes: &[u8], layout: Layout, is_array: bool) -> Encoded<'_> {
     Encoded(Box::new(move |pile: &mut Pile, max_memory| {
         let mut reader = EventReader::new(layout.as_deref().ok_or(INCOMPATIBLE)?);
-        let mut decoder = Decoder::new(bytes);
+        let mut decoder = Decoder::wary(bytes);
         pile.expect_bytes(bytes.len());
         let mut read = |decoder: &mut _| {
             reader.read(decoder, pile)?;
@@ -149,6 +150,10 @@ fn encoded(bytes: &[u8], layout: Layout, is_array: bool) -> Encoded<'_> {
         };
         Ok(done.ok_or(MALFORMED)?)
     }))
+}
+
+pub fn replier(serial: u32) -> Replier {
+    Box::new(move |reply| write(serial, None, true, reply))
 }
 
 /// A call that is not run, or has no name, gets only the end of its handshake.

@@ -58,7 +58,8 @@ pub struct Hub {
     pub outbox: Outbox,
     /// Where they count what went wrong.
     pub mishaps: Mishaps,
-    signal: Signal,
+    /// Stopped when the source is.
+    pub signal: Signal,
     meter: Meter,
 }
 
@@ -86,7 +87,12 @@ fn run(
     };
     let overdue = async {
         hub.signal.stopped().await;
-        tokio::time::sleep(LAST_ANSWERS).await;
+        tokio::time::sleep(LAST_READS).await;
+        if patience.is_some() {
+            // They will be sent again, and the source's successor need not wait for them.
+            hub.outbox.recall();
+        }
+        tokio::time::sleep(LAST_ANSWERS - LAST_READS).await;
     };
     let result = LocalSet::new().block_on(&runtime, async {
         tokio::select! {
@@ -96,10 +102,6 @@ fn run(
             never = hub.mishaps.keep_reporting(intake) => never,
         }
     });
-    if patience.is_some() {
-        // They will be sent again, and the source's successor need not wait for them.
-        hub.outbox.recall();
-    }
     // A lookup of a client's name may still hang.
     runtime.shutdown_background();
     hub.mishaps.sum_up(intake);

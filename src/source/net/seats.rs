@@ -96,6 +96,8 @@ struct Occupant {
     /// The earlier waits, since it began to hold shared bytes.
     waited: Cell<Duration>,
     dismissed: Cell<Option<Instant>>,
+    /// Whether it may keep us waiting although it is dismissed.
+    lingers: Cell<bool>,
 }
 
 /// The two directions of a connection.
@@ -236,6 +238,13 @@ impl Seat {
         }
     }
 
+    /// Runs `reading` for a moment, even after a dismissal. To close with unread bytes resets the
+    /// connection, which can wipe out the last reply.
+    pub async fn linger(&self, reading: impl Future) {
+        self.occupant.lingers.set(true);
+        let _ = timeout(LAST_READS, reading).await;
+    }
+
     /// The most that [`hold`](Self::hold) would grant now within the limit.
     pub(super) fn reach(&self) -> usize {
         let free_bytes =
@@ -273,7 +282,7 @@ impl Seat {
         context: &mut Context,
         poll: impl FnOnce(&mut Context) -> Poll<T>,
     ) -> Poll<Option<T>> {
-        let dismissed = self.occupant.dismissed.get();
+        let dismissed = (self.occupant.dismissed.get()).filter(|_| !self.occupant.lingers.get());
         if matches!(way, Way::Read) && dismissed.is_some_and(|at| at.elapsed() > LAST_READS) {
             return Poll::Ready(None);
         }

@@ -1,11 +1,11 @@
 //! Serves one connection: reads calls while earlier ones are being synced, and replies in order.
 
 use std::cell::RefCell;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncWrite, BufReader};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
@@ -16,6 +16,7 @@ use crate::rpc::{
     Reply, Status,
 };
 use crate::source::net::{Client, Hub, Mishap, Seat, Ticket};
+use crate::stream::write;
 
 /// How long a call waits for its turn, and then for room in the channel. Flume's channels wait as
 /// long by default, which is far less than its senders do.
@@ -55,6 +56,7 @@ struct Connection<'a> {
     server: &'a Server,
     hub: &'a Hub,
     session: Option<Rc<Session>>,
+    last_serial: u32,
 }
 
 impl Server {
@@ -69,38 +71,55 @@ impl Server {
 
     pub async fn talk(self: Rc<Self>, client: Client) {
         let seat = client.seat.clone();
-        let (reader, writer) = tokio::io::split(client);
+        let (reader, mut writer) = tokio::io::split(client);
+        let mut reader = BufReader::new(reader);
         let (owe, owed) = mpsc::channel(MAX_OWED);
+        let mut connection = Connection {
+            server: &self,
+            hub: seat.hub(),
+            session: None,
+            last_serial: 0,
+        };
         let reading = async {
+            let ended = connection.read_calls(&mut reader, &seat, owe).await;
             // A stream that cannot be inflated fails as `Other`.
-            let error = self.read_calls(reader, &seat, owe).await.err();
-            if error.is_some_and(|error| {
-                matches!(
-                    error.kind(),
-                    io::ErrorKind::InvalidData | io::ErrorKind::Other
-                )
-            }) {
+            if ended.is_err_and(|it| matches!(it.kind(), ErrorKind::InvalidData | ErrorKind::Other))
+            {
                 seat.hub().mishaps.count(UNREADABLE, 1);
             }
             seat.hold(0).await;
         };
         // A client that takes no replies ends the reading too, as `owed` is then dropped.
-        let _ = tokio::join!(reading, write_replies(writer, owed));
-    }
+        let ((), replied) = tokio::join!(reading, write_replies(&mut writer, owed));
 
+        // Calls that are on their way would be in doubt until this source is back. Refusing the
+        // first of them tells the sender that none is stored.
+        if let (Some(session), Ok(())) = (connection.session, replied) {
+            session.end();
+            let replier = self
+                .protocol
+                .replier(connection.last_serial.wrapping_add(1));
+            let _ = write(&mut writer, &replier(&closing().into())).await;
+            seat.linger(tokio::io::copy_buf(&mut reader, &mut tokio::io::sink()))
+                .await;
+        }
+    }
+}
+
+impl Connection<'_> {
     async fn read_calls(
-        &self,
-        reader: impl AsyncRead + Unpin,
+        &mut self,
+        reader: &mut (impl AsyncBufRead + Unpin),
         seat: &Seat,
         owe: mpsc::Sender<Owed>,
     ) -> io::Result<()> {
-        let mut reader = BufReader::new(reader);
-        let mut listener = Listener::new(self.protocol, self.clients.clone());
-        let mut connection = Connection {
-            server: self,
-            hub: seat.hub(),
-            session: None,
-        };
+        let Server {
+            protocol,
+            limits,
+            clients,
+            ..
+        } = self.server;
+        let mut listener = Listener::new(*protocol, clients.clone());
         while let Ok(place) = owe.reserve().await {
             let mut waited = Duration::ZERO;
             let hold = async |bytes| {
@@ -108,30 +127,27 @@ impl Server {
                 seat.hold(bytes).await;
                 waited += since.elapsed();
             };
-            let limit = self.limits.bytes as usize;
-            let Some(frame) = Frame::read(self.protocol, &mut reader, limit, hold).await? else {
+            let Some(frame) = Frame::read(*protocol, reader, limits.bytes as usize, hold).await?
+            else {
                 break;
             };
             let Call {
                 control,
                 events,
+                serial,
                 replier,
-            } = listener.call(&frame).ok_or(io::ErrorKind::InvalidData)?;
-            let taken = connection.take(control, events, waited).await;
+            } = listener.call(&frame).ok_or(ErrorKind::InvalidData)?;
+            self.last_serial = serial;
+            let taken = self.take(control, events, waited).await;
             let (ticket, answer) = taken.clone().unwrap_or_default();
             let status = taken.err().unwrap_or(Status::Ok);
-            seat.hub()
-                .mishaps
-                .count(REFUSED, matches!(status, Status::Error(_)).into());
             place.send((ticket, Reply { status, answer }, replier));
             drop(frame);
             seat.hold(0).await;
         }
         Ok(())
     }
-}
 
-impl Connection<'_> {
     /// Does what a call asks, which has already been kept waiting for `waited`.
     async fn take(
         &mut self,
@@ -190,12 +206,19 @@ impl Connection<'_> {
 
     /// The events, once the outbox has room, which lasts until the caller's next `await`.
     async fn admit(&self, events: Encoded<'_>, patience: Duration) -> Result<Pile, Status> {
-        timeout(patience, self.hub.outbox.room())
-            .await
-            .map_err(|_| Status::Failed)?;
+        tokio::select! {
+            biased;
+            () = self.hub.signal.stopped() => return Err(closing()),
+            room = timeout(patience, self.hub.outbox.room()) => room.map_err(|_| Status::Failed)?,
+        }
         let max_memory = MEMORY_FACTOR * self.server.limits.bytes as usize + SPARE_MEMORY;
-        events.decode(max_memory).map_err(Status::Error)
+        let events = events.decode(max_memory).map_err(Status::Error);
+        events.inspect_err(|_| self.hub.mishaps.count(REFUSED, 1))
     }
+}
+
+fn closing() -> Status {
+    Status::Error("the source is stopping, or is closing this connection".into())
 }
 
 fn out_of_turn() -> Status {
@@ -212,8 +235,7 @@ async fn write_replies(
         } else {
             Status::Failed.into()
         };
-        writer.write_all(&replier(&reply)).await?;
-        writer.flush().await?;
+        write(&mut writer, &replier(&reply)).await?;
     }
     Ok(())
 }

@@ -18,7 +18,7 @@ pub struct Proxy {
 #[derive(Default)]
 struct Shared {
     sockets: Mutex<Vec<TcpStream>>,
-    losing_replies: AtomicBool,
+    replies_to_lose: AtomicU64,
     replies_lost: AtomicU64,
     connections: AtomicU64,
     refusing: AtomicBool,
@@ -50,7 +50,12 @@ impl Proxy {
 
     /// From now until [`heal`](Self::heal), a reply does not arrive, and ends its connection.
     pub fn lose_replies(&self) {
-        self.shared.losing_replies.store(true, SeqCst);
+        self.shared.replies_to_lose.store(u64::MAX, SeqCst);
+    }
+
+    /// As [`lose_replies`](Self::lose_replies), for only the next.
+    pub fn lose_one_reply(&self) {
+        self.shared.replies_to_lose.store(1, SeqCst);
     }
 
     /// How many clients have connected.
@@ -69,7 +74,7 @@ impl Proxy {
     }
 
     pub fn heal(&self) {
-        self.shared.losing_replies.store(false, SeqCst);
+        self.shared.replies_to_lose.store(0, SeqCst);
         self.shared.refusing.store(false, SeqCst);
     }
 
@@ -105,7 +110,11 @@ fn join(
         relay(from.try_clone()?, to.try_clone()?, delay, {
             let shared = shared.clone();
             move || {
-                let lost = are_replies && shared.losing_replies.load(SeqCst);
+                let spend = |left: u64| left.checked_sub(1).filter(|_| are_replies);
+                let lost = shared
+                    .replies_to_lose
+                    .fetch_update(SeqCst, SeqCst, spend)
+                    .is_ok();
                 shared.replies_lost.fetch_add(lost.into(), SeqCst);
                 lost
             }
