@@ -1,10 +1,12 @@
-//! The names of the machine that the agent runs on, as Java finds them.
+//! The machine that the agent runs on: its names, as Java finds them, and its limits.
 //!
 //! Each is looked up at its first use, as checking a configuration touches no network.
 
 use std::io;
 use std::net::IpAddr;
 use std::sync::LazyLock;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 static NAME: LazyLock<String> = LazyLock::new(|| dns_lookup::get_hostname().unwrap_or_default());
 
@@ -41,4 +43,17 @@ pub fn canonical_name() -> &'static str {
     static TEXT: LazyLock<Option<String>> =
         LazyLock::new(|| ADDRESS.and_then(|at| dns_lookup::lookup_addr(&at).ok()));
     TEXT.as_deref().unwrap_or(address())
+}
+
+/// How many files the process may have open. The first call raises that to the most it may ask for.
+pub fn descriptors() -> usize {
+    static ALLOWED: LazyLock<usize> = LazyLock::new(|| {
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        let current = maximum;
+        // If this fails, the lower limit holds.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+        let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        usize::try_from(allowed).unwrap_or(usize::MAX)
+    });
+    *ALLOWED
 }

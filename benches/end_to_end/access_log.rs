@@ -55,7 +55,7 @@ pub fn tally(files: &[PathBuf], lines: u64) -> io::Result<Tally> {
     Ok(tally)
 }
 
-fn number_of(line: &[u8]) -> Option<u64> {
+pub fn number_of(line: &[u8]) -> Option<u64> {
     thread_local!(static EXPECTED: RefCell<Vec<u8>> = RefCell::default());
     let last_word = line
         .strip_suffix(b"}")

@@ -5,6 +5,7 @@
 mod access_log;
 mod backlog;
 mod files;
+mod hdfs;
 mod interceptors;
 mod network;
 mod peers;
@@ -61,6 +62,10 @@ enum Job {
     Files,
     /// This agent's TAILDIR on 50,000 quiet files.
     ManyFiles,
+    /// This agent's hdfs sink on the local disk.
+    HdfsLocal,
+    /// This agent's hdfs sink on a real HDFS, beside Hadoop's own client. It needs Java.
+    HdfsCluster,
     /// This agent's throughput with interceptors.
     Interceptors,
     /// This agent's network sources, beside its throughput from a file.
@@ -89,6 +94,8 @@ fn main() -> io::Result<()> {
                 options.runs,
             ),
             Job::Files => files::throughput(dir.path(), options.lines, options.runs),
+            Job::HdfsLocal => hdfs::local(dir.path(), options.lines, options.runs),
+            Job::HdfsCluster => hdfs::cluster(dir.path(), options.lines, options.runs),
             Job::ManyFiles => files::quiet(dir.path()),
             Job::Quiet => quiet::run(dir.path(), &shippers),
             Job::Network => network::run(dir.path(), options.lines, options.runs),

@@ -191,7 +191,8 @@ impl Delivery {
             return Ok(Step::Again);
         }
         let is_hoarding = || !self.staged.is_empty() && self.channel.queue.is_filling();
-        if !self.flushed && (stopping || hurried || is_hoarding()) {
+        // A tick that is due has kept the sink from taking more, which would go into the same file.
+        if !self.flushed && !is_due && (stopping || hurried || is_hoarding()) {
             self.flushed = true;
             self.call(|sink, stage| sink.flush(stage))?;
             return Ok(Step::Again);

@@ -82,7 +82,9 @@ impl Loader for Files<'_> {
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
-    let configuration = &arguments.configuration;
+    let configuration = &arguments
+        .configuration
+        .with_conf_dir(arguments.java.conf.as_deref());
     let registry = &arguments.java.add_to(registry, configuration);
     let loader = Files(configuration, registry);
     let texts = loader.read()?;

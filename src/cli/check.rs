@@ -55,8 +55,11 @@ struct Stop {
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
-    let registry = &arguments.java.add_to(registry, &arguments.configuration);
-    let Loaded { agent, findings } = arguments.configuration.load(registry)?;
+    let configuration = arguments
+        .configuration
+        .with_conf_dir(arguments.java.conf.as_deref());
+    let registry = &arguments.java.add_to(registry, &configuration);
+    let Loaded { agent, findings } = configuration.load(registry)?;
     let plan = agent.map(|(plan, _)| plan);
     let checked = Checked {
         ok: plan.is_some() && (!arguments.strict || findings.is_empty()),

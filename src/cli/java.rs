@@ -17,9 +17,9 @@ pub struct JavaArguments {
     /// Directories of plugins, each with its jars in `lib` [default: $FLUME_HOME/plugins.d]
     #[arg(long, value_name = "PATH")]
     plugins_path: Vec<OsString>,
-    /// Flume's directory of settings, which goes on the class path
+    /// Flume's directory of settings, which goes on the class path, and may hold Hadoop's configuration
     #[arg(short, long, value_name = "DIR")]
-    conf: Option<PathBuf>,
+    pub conf: Option<PathBuf>,
     /// An option for the JVM, as in -Xmx1g. It gets those with -D too
     #[arg(short = 'X', value_name = "OPTION")]
     jvm: Vec<String>,

@@ -1,7 +1,7 @@
 //! The options that name a configuration, or a store.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
@@ -9,12 +9,12 @@ use wal::LogSpec;
 
 use crate::agent::{Home, Owner};
 use crate::channel::Failure;
-use crate::config::{Finding, Severity};
+use crate::config::{CONF_DIR, Finding, Severity};
 use crate::inspect::Survey;
 use crate::plan::{self, Plan, Registry, Request};
 
 /// Names an agent in a configuration file.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Configuration {
     /// The Flume configuration file. Of several, a later one's keys win, and the first names the store
     #[arg(
@@ -77,6 +77,15 @@ pub fn system(defines: &[String]) -> BTreeMap<String, String> {
 }
 
 impl Configuration {
+    /// This, with the directory that `--conf` names.
+    pub fn with_conf_dir(&self, dir: Option<&Path>) -> Configuration {
+        let mut with_dir = self.clone();
+        with_dir
+            .defines
+            .extend(dir.map(|dir| format!("{CONF_DIR}={}", dir.display())));
+        with_dir
+    }
+
     /// The `-D` options.
     pub fn system(&self) -> BTreeMap<String, String> {
         system(&self.defines)

@@ -20,6 +20,9 @@ pub use settings::Settings;
 pub use substitution::substitute;
 pub use suggestion::nearest;
 
+/// The name under which `--conf` is among the `-D` options.
+pub const CONF_DIR: &str = "flume.conf.dir";
+
 /// A type of source, channel, sink, interceptor or selector, which is built as a `T`.
 pub struct Component<T> {
     /// The short name for `type`, in any letter case.

@@ -15,7 +15,7 @@ pub const TYPE: Property<Word> = Property::new("type", "The component's type.");
 /// Flume's short names for types that a build may lack, so that none is taken for a slip.
 const FLUME_ALIASES: [(&str, &str); 3] = [
     ("source", "avro thrift"),
-    ("sink", "hdfs avro thrift http"),
+    ("sink", "avro thrift http"),
     ("filter", "hadoop"),
 ];
 

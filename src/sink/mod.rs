@@ -1,10 +1,12 @@
 //! Sinks, one file or folder for each type. The channel drives them; see [`Sink`].
 
 mod file_roll;
+mod hdfs;
 #[cfg(feature = "http-sink")]
 mod http;
 mod logger;
 mod null;
+mod page_cache;
 pub mod processors;
 mod rpc;
 mod serializer;
@@ -18,6 +20,7 @@ pub use crate::channel::{
 /// The built-in types.
 pub const TYPES: &[Component<Box<dyn Sink>>] = &[
     file_roll::FILE_ROLL,
+    hdfs::HDFS,
     #[cfg(feature = "http-sink")]
     http::HTTP,
     logger::LOGGER,

@@ -108,6 +108,7 @@ fn is_caught(copy: &Path, points: &str) -> bool {
             "--exact",
             "every_promise_holds_in_many_stories",
             "a_full_disk_stops_intake_and_nothing_else",
+            "the_hdfs_sink_finishes_each_event_once_and_leaves_nothing_behind",
             "headers::the_header_of_a_file_with_no_event_outlasts_a_power_cut",
         ])
         .env("SIM_POINTS", points)
@@ -119,7 +120,7 @@ fn is_caught(copy: &Path, points: &str) -> bool {
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     let caught = said.contains("a promise was broken");
     assert!(
-        caught || said.contains("3 passed"),
+        caught || said.contains("4 passed"),
         "the simulation did not run:\n{said}"
     );
     caught

@@ -2,6 +2,7 @@
 //!
 //! `SIM_POINTS` sets the number of crash points, `SIM_SEED` the first seed.
 
+mod buckets;
 mod full_disk;
 mod headers;
 mod layout;
@@ -33,6 +34,11 @@ fn every_promise_holds_in_many_stories() {
 #[test]
 fn a_full_disk_stops_intake_and_nothing_else() {
     explore(full_disk::run, setting("SIM_POINTS", 10_000) / 20);
+}
+
+#[test]
+fn the_hdfs_sink_finishes_each_event_once_and_leaves_nothing_behind() {
+    explore(buckets::run, setting("SIM_POINTS", 10_000) / 20);
 }
 
 #[test]

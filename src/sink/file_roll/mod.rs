@@ -17,6 +17,7 @@ use bytes::Bytes;
 use wal::Context;
 use wal::disk::{Access, Disk, File, Open, Space, create_dirs};
 
+use super::page_cache;
 use super::serializer::{self, Serializer};
 use super::{Appetite, Events, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
@@ -66,11 +67,6 @@ pub const FILE_ROLL: Component<Box<dyn Sink>> = Component {
     properties: declarations![OWN, SERIALIZER.declarations()],
     build,
 };
-
-/// How much of a file's end is left in the page cache for its readers. Keeping all of a long one
-/// would push out other programs' pages, and the backlog that we are about to read.
-const CACHED_BYTES: u64 = 512 << 20;
-const EVICTION_BYTES: u64 = 8 << 20;
 
 /// Free space under which a claim may well not fit.
 const LOW_SPACE_BYTES: u64 = 64 << 20;
@@ -179,10 +175,7 @@ impl Sink for FileRoll {
         };
         extent.fill(&*output.file, &parts)?;
         output.written += extent.content.len;
-        let cold =
-            |length: u64| length.saturating_sub(CACHED_BYTES) / EVICTION_BYTES * EVICTION_BYTES;
-        let from = cold(extent.offset);
-        output.file.evict(from, cold(output.written) - from);
+        page_cache::trim(&*output.file, extent.offset..output.written);
         Ok(Outcome::Done)
     }
 

@@ -26,8 +26,13 @@ pub struct Container {
 
 impl Container {
     pub fn header(&self) -> Vec<u8> {
+        self.header_of(SCHEMA)
+    }
+
+    /// The header of a file with another schema.
+    pub fn header_of(&self, schema: &str) -> Vec<u8> {
         let mut header = b"Obj\x01".to_vec();
-        let metadata = [("avro.schema", SCHEMA), ("avro.codec", self.codec.name())];
+        let metadata = [("avro.schema", schema), ("avro.codec", self.codec.name())];
         put_map(metadata.len(), metadata.into_iter(), &mut header);
         header.extend(self.marker);
         header
@@ -35,10 +40,19 @@ impl Container {
 
     /// Whole blocks. Where they end does not depend on how the events were batched.
     pub fn blocks<'a>(&self, events: impl Iterator<Item = Event<'a>>) -> io::Result<Vec<Bytes>> {
+        self.blocks_of(events, put_event)
+    }
+
+    /// As [`blocks`](Self::blocks), with `put` to write each event's record.
+    pub fn blocks_of<'a>(
+        &self,
+        events: impl Iterator<Item = Event<'a>>,
+        put: impl Fn(Event, &mut Vec<u8>),
+    ) -> io::Result<Vec<Bytes>> {
         let mut events = events.peekable();
         let (mut parts, mut records, mut count) = (Vec::new(), Vec::new(), 0);
         while let Some(event) = events.next() {
-            put_event(event, &mut records);
+            put(event, &mut records);
             count += 1;
             if records.len() >= self.block_bytes || events.peek().is_none() {
                 let next = Vec::with_capacity(events.peek().map_or(0, |_| records.len() * 9 / 8));

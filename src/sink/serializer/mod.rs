@@ -11,8 +11,9 @@ use wal::disk::Disk;
 
 use crate::config::{Declaration, Property, Settings, Value};
 use crate::event::{Batch, Event};
-use avro::Container;
-use codec::Codec;
+
+pub use avro::Container;
+pub use codec::Codec;
 
 /// The same events always give the same bytes, so that a claim can be finished again. The order
 /// of the variants is part of the format of claims.
@@ -87,7 +88,17 @@ impl Properties {
     }
 
     pub fn read(&self, settings: &Settings) -> Serializer {
-        let append_newline = settings.get(&self.append_newline);
+        let (append_newline, container) =
+            (settings.get(&self.append_newline), self.container(settings));
+        match settings.get(&self.format) {
+            Format::Text => Serializer::Text { append_newline },
+            Format::HeaderAndText => Serializer::HeaderAndText { append_newline },
+            Format::AvroEvent => Serializer::AvroEvent(container),
+        }
+    }
+
+    /// What the settings say of an Avro file.
+    pub fn container(&self, settings: &Settings) -> Container {
         let (codec, block_bytes) = (settings.get(&self.codec), settings.get(&self.block_bytes));
         if !codec.is_built_in() {
             let message = format!("this flume-wal was built without `{}`", codec.name());
@@ -97,24 +108,32 @@ impl Properties {
                 "build it with the feature `codecs`",
             );
         }
-        match settings.get(&self.format) {
-            Format::Text => Serializer::Text { append_newline },
-            Format::HeaderAndText => Serializer::HeaderAndText { append_newline },
-            Format::AvroEvent => Serializer::AvroEvent(Container {
-                codec,
-                block_bytes,
-                marker: [0; 16],
-            }),
+        Container {
+            codec,
+            block_bytes,
+            marker: [0; 16],
         }
     }
 }
 
+/// What sets the blocks of one file apart.
+pub fn random_marker(disk: &dyn Disk) -> [u8; 16] {
+    (u128::from(disk.random()) << 64 | u128::from(disk.random())).to_le_bytes()
+}
+
 impl Serializer {
     /// The serializer of a new file. It must serve for all of that file, after a crash too.
-    pub fn for_new_file(mut self, disk: &dyn Disk) -> Serializer {
+    pub fn for_new_file(self, disk: &dyn Disk) -> Serializer {
+        match self {
+            Serializer::AvroEvent(_) => self.with_marker(random_marker(disk)),
+            text => text,
+        }
+    }
+
+    /// The serializer of the file that has `marker`.
+    pub fn with_marker(mut self, marker: [u8; 16]) -> Serializer {
         if let Serializer::AvroEvent(container) = &mut self {
-            container.marker =
-                (u128::from(disk.random()) << 64 | u128::from(disk.random())).to_le_bytes();
+            container.marker = marker;
         }
         self
     }
@@ -132,26 +151,36 @@ impl Serializer {
         &self,
         batches: impl Iterator<Item = &'a Batch>,
     ) -> io::Result<Vec<Bytes>> {
-        Ok(match *self {
-            Serializer::Text { append_newline } => batches
-                .map(|batch| text(batch, false, append_newline))
-                .collect(),
-            Serializer::HeaderAndText { append_newline } => batches
-                .map(|batch| text(batch, true, append_newline))
-                .collect(),
-            Serializer::AvroEvent(container) => {
-                container.blocks(batches.flat_map(Batch::events))?
+        match self {
+            Serializer::Text {
+                append_newline: true,
+            } => Ok(batches.map(|batch| batch.text().clone()).collect()),
+            _ => self.serialize_events(batches.flat_map(Batch::events)),
+        }
+    }
+
+    /// The bytes to append for `events`.
+    pub fn serialize_events<'a>(
+        &self,
+        events: impl Iterator<Item = Event<'a>>,
+    ) -> io::Result<Vec<Bytes>> {
+        match *self {
+            Serializer::Text { append_newline } => Ok(vec![text(events, false, append_newline)]),
+            Serializer::HeaderAndText { append_newline } => {
+                Ok(vec![text(events, true, append_newline)])
             }
-        })
+            Serializer::AvroEvent(container) => container.blocks(events),
+        }
     }
 }
 
-fn text(batch: &Batch, with_headers: bool, append_newline: bool) -> Bytes {
-    if !with_headers && append_newline {
-        return batch.text().clone();
-    }
-    let mut out = Vec::with_capacity(batch.bytes());
-    for event in batch.events() {
+fn text<'a>(
+    events: impl Iterator<Item = Event<'a>>,
+    with_headers: bool,
+    append_newline: bool,
+) -> Bytes {
+    let mut out = Vec::new();
+    for event in events {
         if with_headers {
             write_headers(event, &mut out);
             out.push(b' ');

@@ -12,7 +12,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::timeout;
 
@@ -56,14 +55,7 @@ const SLOW: Mishap = Mishap {
 static CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
 
 /// They may take half of the descriptors, so that the logs and the sinks never run out.
-static DESCRIPTORS: LazyLock<usize> = LazyLock::new(|| {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let current = maximum;
-    // If this fails, the lower limit holds.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
-    let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    usize::try_from(allowed / 2).unwrap_or(usize::MAX)
-});
+static DESCRIPTORS: LazyLock<usize> = LazyLock::new(|| crate::machine::descriptors() / 2);
 
 /// What one source allows its clients.
 #[derive(Clone, Copy)]
