@@ -314,10 +314,7 @@ impl Delivery {
         }
         for (events, reason) in rejected {
             self.unstage(&events);
-            if self.throttle.allows(self.channel.disk().ticks_ms()) {
-                let (sink, why) = (&self.who.name, printable(reason.as_bytes()));
-                tracing::warn!("sink {sink:?}: some events become dead letters: {why}");
-            }
+            self.tell_of_dead_letters(&reason);
             let reason = reason.into();
             self.channel.commit(vec![Change::Reject { events, reason }]);
         }
@@ -340,6 +337,13 @@ impl Delivery {
         }
         self.channel.set_staged(&self.who.name, self.staged.count());
         Ok(())
+    }
+
+    fn tell_of_dead_letters(&mut self, reason: &str) {
+        if self.throttle.allows(self.channel.disk().ticks_ms()) {
+            let (sink, why) = (&self.who.name, printable(reason.as_bytes()));
+            tracing::warn!("sink {sink:?}: some events become dead letters: {why}");
+        }
     }
 
     fn unstage(&mut self, events: &Ranges) {
@@ -369,8 +373,12 @@ impl Delivery {
         self.seat.leave(self.channel.disk().ticks_ms());
         let outcome = self.sink.finish(&mut claim);
         if let Some(progress) = claim.progress {
+            let reason = progress.rejected.first().map(|(_, reason)| reason.clone());
             self.voiding = Some(self.channel.end_claim(first.id, &first.claim, progress));
             self.open.pop_front();
+            if let Some(reason) = reason {
+                self.tell_of_dead_letters(&reason);
+            }
             return outcome.map(|_| self.succeed());
         }
         let outcome = outcome?;

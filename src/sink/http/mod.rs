@@ -17,7 +17,7 @@ use super::{
 };
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
 use crate::declarations;
-use crate::retry::Throttle;
+
 use endpoint::Endpoint;
 use policy::{Fate, Policy};
 
@@ -74,8 +74,6 @@ struct Http {
     /// the last event of each half that is still to go, the next on top. It outlasts a claim, so
     /// that each can end in time.
     halves: Vec<Sequence>,
-    /// For the news of dead letters.
-    throttle: Throttle,
 }
 
 /// An event's number and body.
@@ -91,7 +89,6 @@ fn build(settings: &Settings) -> Result<Box<dyn Sink>, Invalid> {
         window: 0,
         staged: None,
         halves: Vec::new(),
-        throttle: Throttle::default(),
     }))
 }
 
@@ -219,9 +216,6 @@ impl Http {
             (Fate::Never, &[(number, _)]) => {
                 claim.check_dead_letter_room()?;
                 let reason = format!("the http sink's endpoint answered {status}");
-                if self.throttle.allows(claim.disk().ticks_ms()) {
-                    tracing::warn!("some events become dead letters: {reason}");
-                }
                 progress
                     .rejected
                     .push(((number..number + 1).into(), reason));
