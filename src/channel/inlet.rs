@@ -121,6 +121,11 @@ impl Inlet {
             .map_or(usize::MAX, |capacity| (capacity as usize / 4).max(1))
     }
 
+    /// The events that wait in its channels.
+    pub fn backlog(&self) -> u64 {
+        (self.channels.iter().map(|channel| channel.queue.backlog())).sum()
+    }
+
     /// Hands over events and the changes to the source's state, to be committed as one. It waits
     /// only while too much is in flight, which is how a full channel slows its source.
     /// The source `received` this many events for it, before any was dropped.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use wal::Owned;
+use wal::{Origin, Owned, Rejection};
 
 use super::lineage::{inheritance, without_lineage};
 use super::{Receipt, Saved, Signal, Source, Stopped};
@@ -182,6 +182,11 @@ impl Intake {
         self.inlet.max_events()
     }
 
+    /// The events that wait in its channels.
+    pub fn backlog(&self) -> u64 {
+        self.inlet.backlog()
+    }
+
     /// Hands over `put`. Puts become durable in order, so only a source that has somebody to
     /// answer needs the receipt. It blocks while too much is in flight, as with a full channel.
     pub fn put(&self, put: Put) -> Result<Receipt, Stopped> {
@@ -198,24 +203,48 @@ impl Intake {
 
     /// As [`put_async`](Self::put_async), for a put that `recall` can take back.
     pub async fn put_recallable(&self, put: Put, recall: Recall) -> Receipt {
+        self.put_with_rejected(put, Vec::new(), recall).await
+    }
+
+    /// As [`put_recallable`](Self::put_recallable), with events that go straight to the dead
+    /// letters, each batch with its reason.
+    pub async fn put_with_rejected(
+        &self,
+        put: Put,
+        rejected: Vec<(Batch, String)>,
+        recall: Recall,
+    ) -> Receipt {
         self.problem("", None);
-        let received = put.batches.iter().map(|batch| batch.len() as u64).sum();
-        let mut routed = Vec::new();
+        let batches = put
+            .batches
+            .iter()
+            .chain(rejected.iter().map(|(batch, _)| batch));
+        let received = batches.map(|batch| batch.len() as u64).sum();
+        let origin = Some(Origin {
+            source: self.name.clone(),
+            passed: Vec::new(),
+        });
+        let reject = |(batch, reason)| {
+            let origin = origin.clone();
+            (batch, Rejection { reason, origin })
+        };
+        let (mut routed, mut dead) = (Vec::new(), Vec::from_iter(rejected.into_iter().map(reject)));
         for batch in put.batches {
             let mut passage = self.interceptors.enter(batch, &[]);
             self.insist(|| passage.finish()).await;
             for batch in passage.passed {
                 self.selector.route(batch, &mut routed);
             }
-            routed.extend(passage.dead.into_iter().map(|(batch, reason)| Routed {
-                batch,
-                targets: vec![Target {
-                    channel: self.inlet.keeper_index(),
-                    optional: false,
-                }],
-                rejected: Some(reason),
-            }));
+            dead.extend(passage.dead);
         }
+        routed.extend(dead.into_iter().map(|(batch, reason)| Routed {
+            batch,
+            targets: vec![Target {
+                channel: self.inlet.keeper_index(),
+                optional: false,
+            }],
+            rejected: Some(reason),
+        }));
         routed.iter().for_each(|routed| self.tell_of_strays(routed));
         self.inlet
             .put(received, routed, put.positions, recall)
