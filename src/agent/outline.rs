@@ -130,6 +130,12 @@ impl Outline {
         }
     }
 
+    /// Whether `source` puts into `channel`.
+    pub fn feeds(&self, source: &str, channel: &str) -> bool {
+        let source = self.sources.get(source);
+        source.is_some_and(|source| source.channels.iter().any(|name| name == channel))
+    }
+
     /// Forgets all that is not `kept`.
     pub fn retain(&mut self, kept: &Kept) {
         self.groups

@@ -116,10 +116,14 @@ impl Running {
 
     /// Returns once the sources have ended and all that they put is delivered.
     pub async fn drained(&self) {
-        for source in &self.sources {
-            source.task.ended().await;
+        // The source of a later channel may wait for the sinks of an earlier one to end.
+        for channel in &self.channels {
+            let feeds = |source: &&Part| self.outline.feeds(&source.name, channel.name());
+            for source in self.sources.iter().filter(feeds) {
+                source.task.ended().await;
+            }
+            channel.drain();
         }
-        self.channels.iter().for_each(Channel::drain);
         for sink in &self.sinks {
             sink.task.ended().await;
         }
