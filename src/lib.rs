@@ -15,9 +15,12 @@ pub mod escapes;
 pub mod event;
 pub mod inspect;
 pub mod interceptor;
+pub mod jaas;
 pub mod java;
 pub mod java_regex;
 pub mod java_time;
+#[cfg(feature = "kafka")]
+mod kafka;
 pub mod machine;
 pub mod plan;
 pub mod retry;

@@ -7,6 +7,7 @@ mod backlog;
 mod files;
 mod hdfs;
 mod interceptors;
+mod kafka;
 mod network;
 mod peers;
 mod quiet;
@@ -72,6 +73,10 @@ enum Job {
     Network,
     /// From a file through two of these agents to a file.
     Tiers,
+    /// To and from Kafka, beside kcat.
+    Kafka,
+    /// The time from appending a line until a consumer of Kafka has it.
+    KafkaLatency,
 }
 
 fn main() -> io::Result<()> {
@@ -100,6 +105,8 @@ fn main() -> io::Result<()> {
             Job::Quiet => quiet::run(dir.path(), &shippers),
             Job::Network => network::run(dir.path(), options.lines, options.runs),
             Job::Tiers => tiers::run(dir.path(), options.lines, options.runs),
+            Job::Kafka => kafka::throughput(dir.path(), options.lines, options.runs),
+            Job::KafkaLatency => kafka::latency(dir.path()),
             Job::Backlog => backlog::run(dir.path(), options.backlog_gb),
         }?;
         println!("\n{table}");

@@ -46,11 +46,7 @@ impl Shipper {
 
     /// This agent's command line, with more properties for its source.
     pub fn agent(program: &Path, site: &Site, source: &str) -> io::Result<Command> {
-        let config = site.write_config(site.flume_config(source, "", ""))?;
-        let mut command = Command::new(program);
-        command.args(["agent", "-n", "a1", "-f"]).arg(config);
-        command.arg("--data-dir").arg(&site.state);
-        Ok(command)
+        site.agent(program, site.flume_config(source, "", ""))
     }
 
     /// The command line, with all that it prints going to the site's log.
@@ -94,15 +90,29 @@ impl Site {
         Ok(path)
     }
 
+    /// The command line of this agent with `config`.
+    pub fn agent(&self, program: &Path, config: Config) -> io::Result<Command> {
+        let mut command = Command::new(program);
+        command
+            .args(["agent", "-n", "a1", "-f"])
+            .arg(self.write_config(config)?);
+        command.arg("--data-dir").arg(&self.state);
+        Ok(command)
+    }
+
+    /// The properties of a source that follows the input, with `more`.
+    pub fn taildir(&self, more: &str) -> String {
+        let (input, state) = (self.input.display(), self.state.display());
+        format!(
+            "type = TAILDIR\nfilegroups = f1\nfilegroups.f1 = {input}\n\
+             positionFile = {state}/position.json\n{more}"
+        )
+    }
+
     /// TAILDIR, a file channel and file_roll, each with the given properties added.
     pub fn flume_config(&self, source: &str, channel: &str, sink: &str) -> Config {
-        let (input, state) = (self.input.display(), self.state.display());
-        let source = format!(
-            "type = TAILDIR\nfilegroups = f1\nfilegroups.f1 = {input}\n\
-             positionFile = {state}/position.json\n{source}"
-        );
         Config::new()
-            .source("r1", "c1", &source)
+            .source("r1", "c1", &self.taildir(source))
             .channel("c1", &format!("type = file\n{channel}"))
             .sink(
                 "k1",

@@ -20,7 +20,10 @@ fuzz_target!(|bytes: &[u8]| {
     for protocol in [Protocol::Avro, thrift[0], thrift[1]] {
         let (mut stream, mut listener) = (bytes, Listener::new(protocol, KnownClients::default()));
         // Lengths that fit are rare, so the whole is also taken for one frame.
-        let whole = Frame { serial: 0, bytes: bytes.to_vec() };
+        let whole = Frame {
+            serial: 0,
+            bytes: bytes.to_vec(),
+        };
         for frame in std::iter::from_fn(|| next(protocol, &mut stream)).chain([whole]) {
             protocol.reply(&frame);
             let Some(call) = listener.call(&frame) else {

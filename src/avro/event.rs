@@ -17,12 +17,15 @@ pub enum Field {
     Other(Arc<Schema>),
 }
 
+/// A name and its value.
+type Header<'a> = (Cow<'a, str>, Cow<'a, str>);
+
 /// Reads events from one buffer.
 pub struct EventReader<'a> {
     fields: &'a [Field],
     /// The last event's headers, encoded and decoded. The next event mostly has the same.
     encoded: &'a [u8],
-    headers: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    headers: Vec<Header<'a>>,
 }
 
 /// Writes one event.
@@ -72,6 +75,12 @@ impl<'a> EventReader<'a> {
     /// Adds the next event to `pile`. Gives `None`, and adds nothing, if it is malformed or beyond
     /// the limits of [`Pile::add`].
     pub fn read(&mut self, decoder: &mut Decoder<'a>, pile: &mut Pile) -> Option<()> {
+        let (body, headers) = self.decode(decoder)?;
+        pile.add(body, headers)
+    }
+
+    /// The body and the headers of the next event, unless it is malformed.
+    pub fn decode(&mut self, decoder: &mut Decoder<'a>) -> Option<(&'a [u8], &[Header<'a>])> {
         let mut body = None;
         for field in self.fields {
             match field {
@@ -80,7 +89,7 @@ impl<'a> EventReader<'a> {
                 Field::Other(schema) => schema.record(decoder).map(drop)?,
             }
         }
-        pile.add(body?, &self.headers)
+        Some((body?, &self.headers))
     }
 
     /// As in Java, bytes that are not UTF-8 become U+FFFD.

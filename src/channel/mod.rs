@@ -43,7 +43,7 @@ pub use request::Recall;
 pub use roster::{Order, Seat, Sharing};
 pub use signal::{Signal, Stopped};
 pub use sink::{Appetite, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage};
-pub use types::{ChannelSettings, TYPES};
+pub use types::{COMMON, ChannelSettings, TYPES, read as read_settings};
 pub use vitals::{ChannelVitals, SinkVitals};
 
 /// The longest that a change which nobody waits for is held back, to share a sync.

@@ -99,7 +99,8 @@ const ONE_REPLAY: &str = "No effect: there is one way to replay.";
 const NO_HEAP: &str = "No effect: the backlog is on disk.";
 const NO_DATABASE: &str = "No effect: there is no database.";
 
-const COMMON: [Declaration; 11] = [
+/// The properties of every type.
+pub const COMMON: [Declaration; 11] = [
     MAX_BYTES.declaration,
     MIN_FREE.declaration,
     DEAD_LETTERS.declaration,
@@ -198,7 +199,8 @@ pub const TYPES: &[Component<ChannelSettings>] = &[
     },
 ];
 
-fn read(settings: &Settings, capacity: Option<i64>) -> Result<ChannelSettings, Invalid> {
+/// Reads [`COMMON`], for a channel that holds at most `capacity` events if that is above 0.
+pub fn read(settings: &Settings, capacity: Option<i64>) -> Result<ChannelSettings, Invalid> {
     let capacity = capacity.filter(|&events| events > 0).map(i64::unsigned_abs);
     let max_bytes = settings.optional(&MAX_BYTES);
     let data_dirs = settings.optional(&DATA_DIRS).unwrap_or_default();

@@ -41,7 +41,7 @@ impl Declaration {
     }
 
     /// What `key` has beyond the declared name, if it is this property in some letter case.
-    pub(super) fn matches<'a>(&self, key: &'a str) -> Option<&'a str> {
+    pub fn matches<'a>(&self, key: &'a str) -> Option<&'a str> {
         let stem = self.name.trim_end_matches('*');
         let (start, rest) = key.split_at_checked(stem.len())?;
         let whole = rest.is_empty() == (stem == self.name);

@@ -97,6 +97,11 @@ impl Template {
         self.items.iter().any(is_time)
     }
 
+    /// Whether it needs any header but `timestamp`.
+    pub fn uses_headers(&self) -> bool {
+        (self.items.iter()).any(|item| matches!(item, Item::Header(_)))
+    }
+
     /// This template, then `separator`, then `other`.
     pub fn join(mut self, separator: &str, other: Template) -> Template {
         self.push(Item::Literal(separator.to_owned()));

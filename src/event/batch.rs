@@ -232,10 +232,10 @@ impl<'a> Event<'a> {
         self.batch.header(name)?.get(self.index)
     }
 
-    /// All headers, ordered by name.
+    /// All headers but [`ORIGIN`](super::ORIGIN), ordered by name.
     pub fn headers(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
         let index = self.index;
-        let headers = self.batch.headers.iter();
+        let headers = (self.batch.headers.iter()).filter(|(name, _)| *name != super::ORIGIN);
         headers.filter_map(move |(name, column)| Some((name.as_str(), column.get(index)?)))
     }
 }

@@ -19,6 +19,10 @@ pub use pile::Pile;
 /// The longest body that a source hands over as one event.
 pub const MAX_EVENT_BYTES: usize = 16 << 20;
 
+/// A header that no output shows. It tells where an event was read, so that no sink writes it back
+/// there.
+pub const ORIGIN: &str = "\0origin";
+
 /// The wall clock, in milliseconds since 1970.
 pub fn now_ms() -> u64 {
     OsDisk.wall_ms()

@@ -53,6 +53,8 @@ pub fn plan(agent: &str, settings: &Settings, registry: &Registry) -> Result<Pla
         sinks,
         sink_groups: groups?.into_iter().flatten().collect(),
     };
+    #[cfg(feature = "kafka")]
+    let plan = super::kafka_channel::expand(plan, settings)?;
     check_flows(&plan, settings)?;
     Ok(plan)
 }

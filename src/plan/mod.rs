@@ -3,6 +3,8 @@
 mod batch_sizes;
 mod components;
 mod filters;
+#[cfg(feature = "kafka")]
+mod kafka_channel;
 mod reference;
 mod registry;
 mod sink_groups;

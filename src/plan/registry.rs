@@ -46,7 +46,12 @@ impl Default for Registry {
             sources: source::TYPES.to_vec(),
             interceptors: interceptor::TYPES.to_vec(),
             selectors: selector::TYPES.to_vec(),
-            channels: channel::TYPES.to_vec(),
+            channels: [
+                channel::TYPES,
+                #[cfg(feature = "kafka")]
+                &[super::kafka_channel::KAFKA],
+            ]
+            .concat(),
             sinks: sink::TYPES.to_vec(),
             processors: sink::processors::TYPES.to_vec(),
             filters: config::FILTER_TYPES.to_vec(),
@@ -89,6 +94,12 @@ pub fn find<'r, T>(types: &'r [Component<T>], name: &str) -> Option<&'r Componen
 
 /// Why there is no type called `name`, and what to do.
 fn lack<T>(types: &[Component<T>], noun: &str, name: &str) -> (String, String) {
+    let is_kafka = name.eq_ignore_ascii_case("kafka")
+        || (name.starts_with("org.apache.flume.") && name.contains(".kafka."));
+    if is_kafka && !cfg!(feature = "kafka") {
+        let message = format!("this build of flume-wal has no Kafka {noun}");
+        return (message, "build it with the feature `kafka`".into());
+    }
     let names = || types.iter().map(|t| t.name);
     let is_stock = |(of, aliases): &(&str, &str)| {
         *of == noun

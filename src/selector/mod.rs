@@ -10,6 +10,7 @@ use crate::config::{Component, Property};
 use crate::event::Batch;
 
 pub use crate::channel::{Routed, Target};
+pub use replicating::sole_channel;
 
 /// The built-in types. The first is the default.
 pub const TYPES: &[Component<Box<dyn Selector>>] = &[

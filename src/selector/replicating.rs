@@ -48,6 +48,15 @@ fn build(settings: &Settings) -> Result<Box<dyn Selector>, Invalid> {
     Ok(Box::new(Replicating { targets }))
 }
 
+/// The selector of a source that has one channel.
+pub fn sole_channel() -> Box<dyn Selector> {
+    let targets = vec![Target {
+        channel: 0,
+        optional: false,
+    }];
+    Box::new(Replicating { targets })
+}
+
 impl Selector for Replicating {
     fn route(&self, batch: Batch, routed: &mut Vec<Routed>) {
         routed.push(Routed {

@@ -4,6 +4,8 @@ mod file_roll;
 mod hdfs;
 #[cfg(feature = "http-sink")]
 mod http;
+#[cfg(feature = "kafka")]
+pub(crate) mod kafka;
 mod logger;
 mod null;
 mod page_cache;
@@ -23,6 +25,8 @@ pub const TYPES: &[Component<Box<dyn Sink>>] = &[
     hdfs::HDFS,
     #[cfg(feature = "http-sink")]
     http::HTTP,
+    #[cfg(feature = "kafka")]
+    kafka::KAFKA,
     logger::LOGGER,
     null::NULL,
     rpc::AVRO,

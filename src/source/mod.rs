@@ -6,6 +6,8 @@ mod fingerprint;
 pub mod http;
 mod input;
 mod intake;
+#[cfg(feature = "kafka")]
+pub(crate) mod kafka;
 mod lineage;
 pub mod lines;
 mod mishaps;
@@ -43,6 +45,8 @@ pub const TYPES: &[Component<Box<dyn Source>>] = &[
     syslog::MULTIPORT,
     #[cfg(feature = "http-source")]
     http::HTTP,
+    #[cfg(feature = "kafka")]
+    kafka::KAFKA,
     stress::STRESS,
     rpc::AVRO,
     #[cfg(feature = "thrift")]

@@ -22,4 +22,4 @@ mod verify;
 pub use absent::{Client, Server};
 #[cfg(feature = "tls")]
 pub use ends::{Client, Server, provider};
-pub use options::{CLIENT, SERVER, SSL, Switch, is_on};
+pub use options::{CLIENT, Locked, SERVER, SSL, Switch, is_on};

@@ -175,7 +175,8 @@ impl Options {
 }
 
 impl Locked {
-    fn read(
+    /// The file that `path` names, or else the agent's `keyStore` or `trustStore`, as `store` says.
+    pub fn read(
         settings: &Settings,
         store: &str,
         path: &Property<PathBuf>,

@@ -2,6 +2,7 @@
 
 mod check;
 mod examples;
+mod kafka;
 mod offsets;
 mod reference;
 mod stores;

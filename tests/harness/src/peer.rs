@@ -1,8 +1,10 @@
 //! A real server, started by `tests/interop/up`.
 
 use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
@@ -33,6 +35,32 @@ impl Peer {
             args,
             dir,
         }
+    }
+
+    /// As [`up`](Self::up), for a peer that tests share. It lasts as long as this process.
+    pub fn up_for_good(args: &[&str]) -> &'static Peer {
+        let args: Vec<_> = args.iter().map(|arg| arg.to_string()).collect();
+        let (sender, started) = mpsc::channel();
+        thread::spawn(move || {
+            let peer = Box::leak(Box::new(Peer::up(&Vec::from_iter(
+                args.iter().map(String::as_str),
+            ))));
+            // Nothing drops it, so its folder goes once our end of this pipe is closed.
+            let mut sweeper = Command::new("sh");
+            sweeper
+                .args(["-c", "cat; sleep 1; rm -rf \"$0\""])
+                .arg(&*peer.dir);
+            sweeper
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
+            let _sweeper = sweeper.process_group(0).spawn();
+            let _ = sender.send(&*peer);
+            loop {
+                thread::park();
+            }
+        });
+        started.recv().expect("the peer did not start")
     }
 
     /// Kills it, and starts it again on the same data.
