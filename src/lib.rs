@@ -1,6 +1,7 @@
 //! A log shipping agent that runs Apache Flume configurations and delivers exactly once.
 //!
-//! Imports run one way: [`cli`], then [`agent`] and [`inspect`], then [`plan`], then the components
+//! Imports run one way: [`cli`], then [`agent`] and [`monitor`], then [`inspect`], then [`plan`],
+//! then the components
 //! ([`source`], [`interceptor`], [`selector`], [`sink`]), then [`channel`], then [`wal`].
 //!
 //! To add a type of your own, add it to a [`Registry`](plan::Registry) and call [`cli::main`].
@@ -22,6 +23,7 @@ pub mod java_time;
 #[cfg(feature = "kafka")]
 mod kafka;
 pub mod machine;
+pub mod monitor;
 pub mod plan;
 pub mod retry;
 pub mod rpc;

@@ -1,5 +1,6 @@
 //! Makes users' text safe to show.
 
+use std::ffi::OsStr;
 use std::fmt::Write;
 
 /// `bytes` as one line that cannot drive a terminal: control characters, the marks that reorder
@@ -8,7 +9,7 @@ pub fn printable(bytes: &[u8]) -> String {
     let mut shown = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
-            if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            if drives_terminal(c) {
                 shown.extend(c.escape_default());
             } else {
                 shown.push(c);
@@ -21,13 +22,42 @@ pub fn printable(bytes: &[u8]) -> String {
     shown
 }
 
-/// `word` as one argument of a shell command.
-pub fn shell_word(word: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "/._-+=:,@".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
-        word.to_owned()
+/// The same JSON, with the escapes that a terminal needs and JSON does not demand.
+pub fn printable_json(json: String) -> String {
+    let is_left = |c: char| c >= '\x7f' && drives_terminal(c);
+    if !json.contains(is_left) {
+        return json;
+    }
+    let escape = |c: char| {
+        if is_left(c) {
+            format!("\\u{:04x}", c as u32)
+        } else {
+            c.into()
+        }
+    };
+    json.chars().map(escape).collect()
+}
+
+fn drives_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `word` as one argument of a shell command, which is itself [`printable`].
+pub fn shell_word(word: impl AsRef<OsStr>) -> String {
+    let bytes = word.as_ref().as_encoded_bytes();
+    let (shown, plain) = (printable(bytes), |c: char| {
+        c.is_ascii_alphanumeric() || "/._-+=:,@".contains(c)
+    });
+    if shown.as_bytes() != bytes {
+        let escape = |&byte: &u8| match plain(byte.into()) {
+            true => char::from(byte).to_string(),
+            false => format!("\\x{byte:02x}"),
+        };
+        format!("$'{}'", String::from_iter(bytes.iter().map(escape)))
+    } else if !shown.is_empty() && shown.chars().all(plain) {
+        shown
     } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+        format!("'{}'", shown.replace('\'', r"'\''"))
     }
 }
 
@@ -62,6 +92,7 @@ mod tests {
     #[test]
     fn a_shell_word_stays_one_word() {
         assert_eq!(shell_word("/var/a.conf"), "/var/a.conf");
+        assert_eq!(shell_word("a\n'"), r"$'a\x0a\x27'");
         assert_eq!(shell_word("a b'; $x"), r"'a b'\''; $x'");
     }
 }

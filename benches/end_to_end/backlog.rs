@@ -35,6 +35,9 @@ pub fn run(dir: &Path, gigabytes: f64) -> io::Result<Table> {
     fs::remove_file(&site.input)?;
     rustix::fs::syncfs(fs::File::open(dir)?)?;
     output.unblock();
+    let began = Instant::now();
+    assert_eq!(agent.inspect().channel("c1").pending_events, lines);
+    let inspection = began.elapsed();
 
     eprintln!("backlog: draining");
     let began = Instant::now();
@@ -57,6 +60,7 @@ pub fn run(dir: &Path, gigabytes: f64) -> io::Result<Table> {
     let mut table = Table::new(title, &["", "flume-wal"]);
     for (name, value) in [
         ("Peak RSS while queueing, MB", megabytes(queueing_rss_bytes)),
+        ("`inspect`, s", format!("{:.3}", inspection.as_secs_f64())),
         (
             "Start to first delivery, s",
             format!("{:.3}", first_delivery.as_secs_f64()),

@@ -8,6 +8,7 @@ mod files;
 mod hdfs;
 mod interceptors;
 mod kafka;
+mod monitoring;
 mod network;
 mod peers;
 mod quiet;
@@ -69,6 +70,8 @@ enum Job {
     HdfsCluster,
     /// This agent's throughput with interceptors.
     Interceptors,
+    /// This agent's throughput while its metrics are scraped.
+    Monitoring,
     /// This agent's network sources, beside its throughput from a file.
     Network,
     /// From a file through two of these agents to a file.
@@ -102,6 +105,7 @@ fn main() -> io::Result<()> {
             Job::HdfsLocal => hdfs::local(dir.path(), options.lines, options.runs),
             Job::HdfsCluster => hdfs::cluster(dir.path(), options.lines, options.runs),
             Job::ManyFiles => files::quiet(dir.path()),
+            Job::Monitoring => monitoring::run(dir.path(), options.lines, options.runs),
             Job::Quiet => quiet::run(dir.path(), &shippers),
             Job::Network => network::run(dir.path(), options.lines, options.runs),
             Job::Tiers => tiers::run(dir.path(), options.lines, options.runs),

@@ -6,12 +6,13 @@ use std::time::Duration;
 use wal::disk::{Disk, OsDisk};
 use wal::{LogView, Place, checkpoint};
 
-use crate::channel::{ChannelSettings, Signal};
+use crate::channel::{Channel, ChannelSettings, Counter, Meter, Signal};
 use crate::retry::Throttle;
 
 /// The checkpoint of one channel.
 pub struct Checkpoint {
     view: LogView,
+    meter: Meter,
     dir: PathBuf,
     interval_ms: u64,
     on_close: bool,
@@ -21,9 +22,10 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn new(view: LogView, dir: PathBuf, settings: &ChannelSettings) -> Checkpoint {
+    pub fn new(channel: &Channel, dir: PathBuf, settings: &ChannelSettings) -> Checkpoint {
         Checkpoint {
-            view,
+            view: channel.view().clone(),
+            meter: channel.meter().clone(),
             dir,
             interval_ms: settings.checkpoint_interval_ms,
             on_close: settings.checkpoint_on_close,
@@ -38,7 +40,10 @@ impl Checkpoint {
     fn save_if_changed(&mut self) {
         let place = self.view.state().place;
         if place != self.saved {
-            match checkpoint::save(&self.dir, checkpoint::capture(&self.view)) {
+            let saved = checkpoint::save(&self.dir, checkpoint::capture(&self.view));
+            self.meter
+                .add(Counter::CheckpointWriteErrorCount, saved.is_err().into());
+            match saved {
                 Ok(()) => self.saved = place,
                 Err(error) if self.throttle.allows(OsDisk.ticks_ms()) => {
                     tracing::warn!(

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -10,6 +11,7 @@ use wal::LogSpec;
 use wal::disk::{self, OsDisk};
 use wal::format::preamble::{self, Magic};
 
+use crate::inspect::remedy::{Launch, Place};
 use crate::plan::{ChannelPlan, Plan, SourcePlan};
 use crate::text::path_component;
 
@@ -50,8 +52,7 @@ impl Owner {
     }
 
     fn of(root: &Path) -> Option<Owner> {
-        let path = root.join(OWNER_FILE);
-        preamble::unwrap(OWNER_MAGIC, &fs::read(&path).ok()?, &path).ok()?
+        Some(signature(root)?.0)
     }
 
     fn is_same_file(&self, other: &Owner) -> bool {
@@ -83,15 +84,10 @@ impl Home {
 
     /// The store that `data_dir` or systemd names, or else the owner's in the user's state directory.
     pub fn find(data_dir: Option<&Path>, owner: &Owner) -> Result<Home, Homeless> {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
-        let of_unit = || env::split_paths(&variable("STATE_DIRECTORY")?).next();
-        if let Some(root) = data_dir.map(Path::to_owned).or_else(of_unit) {
+        if let Some(root) = data_dir.map(Path::to_owned).or_else(unit_directory) {
             return Ok(Home::at(&root));
         }
-        let state = variable("XDG_STATE_HOME").map(PathBuf::from);
-        let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
-        let parent = absolute(&state.ok_or(Homeless)?).join("flume-wal");
-
+        let parent = state_folder().ok_or(Homeless)?;
         let folders = fs::read_dir(&parent)
             .into_iter()
             .flatten()
@@ -146,24 +142,40 @@ impl Home {
         }
     }
 
+    /// The id of the user whose agent has run here.
+    pub fn user(&self) -> Option<u32> {
+        Some(self.root.join("manifest").metadata().ok()?.uid())
+    }
+
+    /// What commands for this store are made of.
+    pub fn place(&self) -> Place {
+        Place {
+            root: self.root.clone(),
+            launch: signature(&self.root).map(|(_, launch)| launch),
+            user: self.user(),
+        }
+    }
+
     /// Writes down whose store this is. If a power cut undoes that, the next start does it again.
-    pub fn sign(&self, owner: &Owner) -> Result<(), wal::Error> {
-        let known = Owner::of(&self.root);
+    pub fn sign(&self, owner: &Owner, launch: &Launch) -> Result<(), wal::Error> {
+        let known = signature(&self.root);
         // The first spelling stays: it may be a link that will lead to the next release.
         let alias = known
             .as_ref()
+            .map(|(known, _)| known)
             .filter(|known| known.leads_to_same_file(owner));
-        let owner = &Owner {
+        let owner = Owner {
             file: alias.unwrap_or(owner).file.clone(),
             ..owner.clone()
         };
-        if known.as_ref() == Some(owner) {
+        let signed = (owner, launch.clone());
+        if known.as_ref() == Some(&signed) {
             return Ok(());
         }
         disk::replace(
             &OsDisk,
             &self.root.join(OWNER_FILE),
-            preamble::wrap(OWNER_MAGIC, owner),
+            preamble::wrap(OWNER_MAGIC, &signed),
         )
     }
 
@@ -209,6 +221,27 @@ impl Home {
                 .join(path_component(&channel.name)),
         }
     }
+}
+
+fn signature(root: &Path) -> Option<(Owner, Launch)> {
+    let path = root.join(OWNER_FILE);
+    preamble::unwrap(OWNER_MAGIC, &fs::read(&path).ok()?, &path).ok()?
+}
+
+fn variable(name: &str) -> Option<std::ffi::OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// The directory that systemd has made for this unit.
+pub(super) fn unit_directory() -> Option<PathBuf> {
+    env::split_paths(&variable("STATE_DIRECTORY")?).next()
+}
+
+/// Where this user's stores go that are given no other place.
+pub(super) fn state_folder() -> Option<PathBuf> {
+    let state = variable("XDG_STATE_HOME").map(PathBuf::from);
+    let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")))?;
+    Some(absolute(&state).join("flume-wal"))
 }
 
 /// A channel's own folder in a directory that Flume or other channels may use too.

@@ -1,26 +1,34 @@
 //! Runs a configuration: starts it, reloads it, answers the operator, and stops in order.
 
+mod amend;
 mod checkpoints;
 pub mod control;
+mod discovery;
 mod home;
 mod opening;
 mod outline;
 mod running;
 mod seek;
+pub mod store;
 mod task;
 mod watch;
 mod wiring;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use crate::channel::Failure;
 use crate::channel::status::{self, Reporter};
+use crate::channel::{Channel, Failure};
+use crate::inspect::Probe;
+use crate::inspect::remedy::Launch;
 use crate::plan::Plan;
-use control::Request;
+pub use amend::{Action, Amendment, Choice, Decision, Effect};
+use control::{Asker, Request};
+pub use discovery::discover;
 pub use home::{Home, Homeless, Owner};
 use running::Running;
 pub use seek::Seek;
@@ -48,6 +56,10 @@ pub struct Agent<'a> {
     pub texts: Vec<Vec<u8>>,
     /// Its store.
     pub home: Home,
+    /// How it was started.
+    pub launch: Launch,
+    /// Where others can see how it is.
+    pub probe: Arc<Probe>,
     /// Whether to ship what the sources hold now, and return once that is delivered.
     pub drain: bool,
     /// Whether to reload when the configuration changes.
@@ -69,7 +81,7 @@ impl Agent<'_> {
         self.home.check_owner(owner)?;
         let stop = stop_signal()?;
         let (alarm, mut broken) = mpsc::unbounded_channel();
-        let mut running = Running::new(self.home.clone(), self.drain, alarm);
+        let mut running = Running::new(self.home.clone(), self.drain, alarm, self.probe.clone());
         tracing::info!(
             "agent {:?} starts, with its store in {:?}",
             plan.agent,
@@ -101,7 +113,7 @@ impl Agent<'_> {
         let name = plan.agent.clone();
         running.insist_on(plan).await?;
         self.sign(owner);
-        let mut requests = control::listen(&self.home);
+        let mut requests = control::listen(&self.home, self.probe.clone());
         let mut watch =
             (self.watch && !self.drain).then(|| Watch::new(self.loader.files(), &self.texts));
         loop {
@@ -110,21 +122,13 @@ impl Agent<'_> {
                 Some(())
             };
             let asker = tokio::select! {
-                () = running.drained(), if self.drain => return Ok(()),
+                () = running.drained(), if self.drain => return check_drained(&running.channels),
                 _ = hangup.recv(), if !self.drain => None,
                 Some(()) = changed => None,
-                Some((request, answer)) = requests.recv() => match request {
-                    Request::Reload | Request::Seek(_) if self.drain => {
-                        let _ = answer.send(Err("the agent is draining; wait until it has exited".into()));
-                        continue;
-                    }
-                    Request::Reload => Some(answer),
-                    Request::Seek(seek) => {
-                        let _ = answer.send(self.seek(running, &seek).await?);
-                        continue;
-                    }
-                    Request::Repair(repair) => {
-                        repair.submit(&running.channels, answer);
+                Some((request, asker)) = requests.recv() => match request {
+                    Request::Reload if !self.drain => Some(asker),
+                    request => {
+                        self.attend(running, request, asker).await?;
                         continue;
                     }
                 },
@@ -135,9 +139,69 @@ impl Agent<'_> {
             }
             let outcome = self.reload(running, &name, texts).await?;
             if let Some(asker) = asker {
-                let _ = asker.send(outcome);
+                asker.answer(outcome);
             }
         }
+    }
+
+    /// Does all but a reload, and fails only if the agent cannot go on.
+    async fn attend(
+        &self,
+        running: &mut Running,
+        request: Request,
+        asker: Asker,
+    ) -> Result<(), Failure> {
+        // What restarts for a request forgets its problems, but a rejected file is rejected still.
+        let rejection = running
+            .channels
+            .first()
+            .and_then(|first| status::keep(&first.view().state(), status::RELOAD));
+        match request {
+            Request::Repair(repair) => {
+                repair.submit(&running.channels, asker);
+                return Ok(());
+            }
+            Request::Seek(seek) if !self.drain => asker.answer(self.seek(running, &seek).await?),
+            Request::Amend(amendment) if !self.drain => {
+                let outcome = self.amend(running, amendment, &asker).await?;
+                asker.answer(outcome);
+            }
+            _ => asker.answer(Err::<(), _>(
+                "the agent is draining; wait until it has exited",
+            )),
+        }
+        if let Some((first, rejection)) = running.channels.first().zip(rejection) {
+            first.commit(vec![rejection]);
+        }
+        Ok(())
+    }
+
+    /// Gives why it cannot be done, and fails only if the agent cannot go on.
+    async fn amend(
+        &self,
+        running: &mut Running,
+        amendment: Amendment,
+        asker: &Asker,
+    ) -> Result<Result<Effect, Failure>, Failure> {
+        let outcome = match running.amend_in_passing(&amendment).await {
+            Some(outcome) => outcome,
+            None => match self.loader.plan(&self.texts) {
+                Ok((plan, _)) => {
+                    let (plan, outcome) = running
+                        .amend(amendment.clone(), plan, || !asker.has_left())
+                        .await?;
+                    running.insist_on(plan).await?;
+                    outcome
+                }
+                Err(why) => Err(why),
+            },
+        };
+        Ok(outcome.inspect(|effect| {
+            tracing::warn!(
+                "at an operator's request: {}",
+                amendment.action.tell(*effect, false)
+            )
+        }))
     }
 
     /// Gives why the new configuration was rejected, and fails only if the old one cannot go on.
@@ -203,12 +267,26 @@ impl Agent<'_> {
     }
 
     fn sign(&self, owner: &Owner) {
-        if let Err(error) = self.home.sign(owner) {
+        if let Err(error) = self.home.sign(owner, &self.launch) {
             tracing::warn!(
                 "{error}; if the configuration file is moved, name this store with --data-dir"
             );
         }
     }
+}
+
+/// The sinks have ended, so what is still pending is in a channel that has none.
+fn check_drained(channels: &[Channel]) -> Result<(), Failure> {
+    channels
+        .iter()
+        .try_for_each(|channel| match channel.view().state().pending.count() {
+            0 => Ok(()),
+            events => Err(format!(
+                "channel {:?} has no sink, and keeps {events} events; give it one to deliver them",
+                channel.name()
+            )
+            .into()),
+        })
 }
 
 /// Completes on SIGTERM or SIGINT. From then on the process has [`EXIT_DEADLINE`] to live.

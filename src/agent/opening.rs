@@ -9,7 +9,7 @@ use wal::{Error, LogSpec, LogView, Options, Store, checkpoint};
 
 use super::home::{Home, volatile_file_system};
 use crate::channel::Failure;
-use crate::inspect::remedy;
+use crate::inspect::{Probe, remedy};
 use crate::retry::{Backoff, Throttle};
 
 /// How long reads must fail before their blocks are given up, and reported as damage.
@@ -19,9 +19,11 @@ const BAD_BLOCK_MS: u64 = 5000;
 pub struct Opening {
     pub disk: Arc<dyn Disk>,
     pub home: Home,
+    pub probe: Arc<Probe>,
     pub logs: Vec<LogSpec>,
     /// Those that a reload leaves running.
     pub in_use: Vec<LogView>,
+    /// Those of the first of `logs`.
     pub checkpoints: Vec<std::path::PathBuf>,
     /// Whether to wait for an absent log or for room on the disk, rather than fail.
     pub patient: bool,
@@ -32,7 +34,7 @@ impl Opening {
     pub fn open(&self, store: &mut Option<Store>) -> Result<(), Failure> {
         let (mut backoff, mut throttle) = (Backoff::default(), Throttle::default());
         let mut options = Options {
-            checkpoint: Some(&|log| checkpoint::take(&self.checkpoints[log])),
+            checkpoint: Some(&|log| checkpoint::take(self.checkpoints.get(log)?)),
             tolerant: false,
         };
         let started_ms = self.disk.ticks_ms();
@@ -52,6 +54,7 @@ impl Opening {
             }
             let now = self.disk.ticks_ms();
             options.tolerant = error.is_of_reading() && now - started_ms >= BAD_BLOCK_MS;
+            self.probe.waits_for(format!("{error}{advice}"));
             if throttle.allows(now) {
                 tracing::error!("{error}{advice}. The agent waits");
             }
@@ -118,7 +121,7 @@ impl Opening {
                 let (name, dir) = (&log.name, &log.dir);
                 tracing::warn!(
                     "{held} events of channel {name:?} in {dir:?} are out of this configuration's reach. {}",
-                    remedy::stranded(&self.home.root, name)
+                    remedy::stranded(&self.home.root, name, &self.logs[0].name)
                 );
             }
         }

@@ -149,8 +149,19 @@ impl Outline {
         let channels = self
             .sources
             .get(source)
-            .map_or(&[][..], |source| &source.channels);
+            .map(|source| source.channels.clone());
+        self.forget_channels(&channels.unwrap_or_default());
+    }
+
+    /// Has `channels` restart with the next plan, and so all of their groups.
+    pub fn forget_channels(&mut self, channels: &[String]) {
         self.groups
             .retain(|group| !channels.iter().any(|name| group.contains_key(name)));
+    }
+
+    /// Has the sinks of `channels` restart with the next plan.
+    pub fn forget_sinks_of(&mut self, channels: &[String]) {
+        self.sinks
+            .retain(|_, (_, channel)| !channels.contains(channel));
     }
 }

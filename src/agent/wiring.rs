@@ -10,6 +10,7 @@ use wal::disk::Disk;
 use super::outline::Kept;
 use crate::channel::status::Feed;
 use crate::channel::{Channel, Committer, Delivery, Inlet, Seat, Signal};
+use crate::inspect::Lag;
 use crate::plan::{Plan, SourcePlan};
 use crate::source::{Intake, Source};
 
@@ -21,6 +22,8 @@ pub struct Wiring {
     pub channels: Vec<Channel>,
     /// Each new source with its intake.
     pub sources: Vec<(Box<dyn Source>, Intake)>,
+    /// For each of those, what measures its lag.
+    pub lags: Vec<Option<Lag>>,
     /// Each new sink, by name.
     pub deliveries: Vec<(String, Delivery)>,
 }
@@ -72,10 +75,18 @@ impl Wiring {
         };
         plan.sources
             .retain(|source| !kept.sources.contains(&source.name));
+        let lag = |source: &mut SourcePlan| {
+            let keeper = channels[source.channels[source.keepers()[0]]]
+                .view()
+                .clone();
+            Some(Lag::new(source.twin.take()?, source.owner(), keeper))
+        };
+        let lags = plan.sources.iter_mut().map(lag).collect();
         let sources = plan.sources.drain(..).map(source).collect();
         Wiring {
             committers,
             sources,
+            lags,
             deliveries: deliveries(kept, plan, &channels),
             channels,
         }

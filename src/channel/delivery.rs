@@ -63,6 +63,8 @@ pub struct Delivery {
     /// For the news of dead letters.
     throttle: Throttle,
     meter: Meter,
+    /// Since when the sink has waited for the answer to its oldest claim, by the wall clock.
+    awaits_since_ms: Option<u64>,
 }
 
 struct Open {
@@ -109,6 +111,7 @@ impl Delivery {
             flushed: true,
             settling: None,
             voiding: None,
+            awaits_since_ms: None,
             backoff: Backoff::default(),
             event_bytes: USUAL_EVENT_BYTES,
             leaves_at_ms: None,
@@ -151,13 +154,16 @@ impl Delivery {
                 Step::Wait(Some(until))
             };
         }
-        self.meter.busy_since(Some(self.channel.disk().wall_ms()));
+        let began_ms = self
+            .awaits_since_ms
+            .unwrap_or_else(|| self.channel.disk().wall_ms());
+        self.meter.busy_since(Some(began_ms));
         let step = self.try_step(now, stopping, draining, draining || cramped);
         let step = step.unwrap_or_else(|failure| {
             self.fail(&failure);
             Step::Again
         });
-        self.meter.busy_since(None);
+        self.meter.busy_since(self.awaits_since_ms);
         step
     }
 
@@ -178,6 +184,8 @@ impl Delivery {
                 return Ok(Step::Wait(None));
             }
             if !first.is_retry && self.sink.is_waiting(&self.signal) {
+                self.awaits_since_ms
+                    .get_or_insert(self.channel.disk().wall_ms());
                 let until =
                     stopping.then(|| *self.leaves_at_ms.get_or_insert(now + LAST_REPLIES_MS));
                 let is_over = until.is_some_and(|until| until <= now);
@@ -187,6 +195,7 @@ impl Delivery {
                     Step::Wait(until)
                 });
             }
+            self.awaits_since_ms = None;
             self.finish_first()?;
             return Ok(Step::Again);
         }
@@ -439,6 +448,7 @@ impl Delivery {
             self.hand_over_old_claims();
         }
         self.sink.reset();
+        self.awaits_since_ms = None;
         self.fetcher.release();
         self.open.iter_mut().for_each(|open| open.is_retry = true);
         self.channel

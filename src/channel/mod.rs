@@ -39,7 +39,7 @@ pub use meter::{Counter, Meter, Rates, Reading, SYNC_BOUNDS_US, Syncs};
 use queue::Queue;
 pub use receipt::Receipt;
 use request::BookRequest;
-pub use request::Recall;
+pub use request::{Recall, payload};
 pub use roster::{Order, Seat, Sharing};
 pub use signal::{Signal, Stopped};
 pub use sink::{Appetite, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage};
@@ -281,12 +281,8 @@ impl Channel {
 
     fn set_staged(&self, sink: &str, events: u64) {
         let mut inner = self.queue.inner.lock();
-        let before = inner.staged.get(sink).copied().unwrap_or(0);
-        if before != events {
+        if inner.staged.get(sink).copied().unwrap_or(0) != events {
             inner.staged.insert(sink.to_owned(), events);
-            if events > before {
-                self.commit_soon(status::set_staged_ms(self.disk().wall_ms()));
-            }
             self.commit_soon(status::set_staged(inner.staged.values().sum()));
         }
     }

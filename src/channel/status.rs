@@ -14,7 +14,6 @@ use crate::text::printable;
 const RUN: &str = "run";
 const PROBLEMS: &str = "problems";
 const STAGED: &str = "staged";
-const STAGED_MS: &str = "at";
 
 /// The subject of a channel's own problem, which is that it is full.
 pub const CHANNEL: &str = "channel";
@@ -97,15 +96,9 @@ pub fn sink_subject(name: &str) -> String {
     format!("sink {name}")
 }
 
-/// The subject of a source's problem with `thing`.
+/// The subject of a source's problem with `thing`. With an empty one, the source does not run.
 pub fn source_subject(name: &str, thing: &str) -> String {
     format!("source {name} {thing}")
-}
-
-/// Whether `subject` is that of a source as a whole, whose problem is that it does not run.
-pub fn is_whole_source(subject: &str) -> bool {
-    let name = subject.split(' ').nth(1);
-    name.is_some_and(|name| source_subject(name, "") == subject)
 }
 
 /// The last start that `state` knows of.
@@ -126,22 +119,18 @@ pub fn problems(state: &State) -> impl Iterator<Item = (&str, Problem)> {
     values.filter_map(|(subject, value)| Some((subject.as_str(), codec::decode(value)?)))
 }
 
+/// The change that records anew the problem which `state` has for `subject`.
+pub fn keep(state: &State, subject: &str) -> Option<Change> {
+    let stored = state.value(PROBLEMS, subject)?;
+    Some(set(PROBLEMS, subject, Some(stored.to_vec())))
+}
+
 /// How many pending events the sinks have staged.
 pub fn staged(state: &State) -> u64 {
     state
         .value(STAGED, STAGED)
         .and_then(codec::decode)
         .unwrap_or(0)
-}
-
-/// When a sink last staged events, by the wall clock.
-pub fn staged_ms(state: &State) -> u64 {
-    let stored = state.value(STAGED, STAGED_MS);
-    stored.and_then(codec::decode).unwrap_or(0)
-}
-
-pub(super) fn set_staged_ms(wall_ms: u64) -> Change {
-    set(STAGED, STAGED_MS, Some(codec::encode(&wall_ms)))
 }
 
 pub(super) fn set_staged(events: u64) -> Change {

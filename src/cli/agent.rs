@@ -1,6 +1,8 @@
 //! `flume-wal agent`.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tracing::Level;
 
@@ -10,6 +12,9 @@ use super::{Verdict, complain};
 use crate::agent::{Agent, Loader, Owner};
 use crate::channel::Failure;
 use crate::config::Severity;
+use crate::inspect::Probe;
+use crate::inspect::remedy::Place;
+use crate::monitor::{self, Subject, flume_env};
 use crate::plan::{Plan, Registry};
 
 #[derive(clap::Args)]
@@ -44,6 +49,21 @@ struct Ignored {
     /// Where Flume keeps a copy of the configuration
     #[arg(short, long, value_name = "DIR")]
     backup_directory: Option<PathBuf>,
+}
+
+impl Arguments {
+    /// What it takes to give these options again.
+    fn options(&self) -> Vec<OsString> {
+        let flags = [
+            (self.drain, "--drain"),
+            (self.no_reload_conf, "--no-reload-conf"),
+        ];
+        let flags = flags.into_iter().filter(|(is_set, _)| *is_set);
+        self.java
+            .words()
+            .chain(flags.map(|(_, flag)| flag.into()))
+            .collect()
+    }
 }
 
 fn refuse_provider(_: &str) -> Result<String, &'static str> {
@@ -105,10 +125,34 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
         .log_internal_errors(false)
         .try_init();
 
+    let (home, probe) = (configuration.home(&owner)?, Arc::new(Probe::default()));
+    let launch = arguments.configuration.launch(&plan, arguments.options());
+    let mut options = arguments
+        .java
+        .conf
+        .as_deref()
+        .map(flume_env::read)
+        .unwrap_or_default();
+    options.extend(system);
+    let place = Place {
+        root: home.root.clone(),
+        launch: Some(launch.clone()),
+        user: Some(rustix::process::geteuid().as_raw()),
+    };
+    monitor::start(
+        &options,
+        Subject {
+            probe: probe.clone(),
+            place,
+        },
+    );
+
     let agent = Agent {
         loader: &loader,
         texts,
-        home: configuration.home(&owner)?,
+        home,
+        launch,
+        probe,
         drain: arguments.drain,
         watch: !arguments.no_reload_conf,
     };

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 use serde::Serialize;
-use wal::{FRAME_BYTES, LogView, Sequence};
+use wal::{FRAME_BYTES, LogView, Ranges, Sequence};
 
+use super::choice::ChoiceArguments;
 use super::target::StoreArguments;
-use super::{Verdict, complain};
+use super::{Verdict, complain, say};
 use crate::channel::{Failure, Fetcher};
-use crate::event::Batch;
+
 use crate::plan::Registry;
-use crate::text::printable;
+use crate::text::{printable, printable_json};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,12 +24,28 @@ pub struct Arguments {
     /// Print the dead letters rather than the pending events
     #[arg(long)]
     dead_letters: bool,
-    /// At most this many events of each channel
-    #[arg(long, value_name = "N")]
-    limit: Option<u64>,
+    /// Print only how many dead letters there are for each reason
+    #[arg(long)]
+    reasons: bool,
+    /// Print only the dead letters whose reason holds this text
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    choice: ChoiceArguments,
     /// Print one JSON object for each event, with its number and headers
     #[arg(long)]
     json: bool,
+}
+
+/// How events are written.
+#[derive(Clone, Copy)]
+pub enum Form {
+    /// The very bytes of each body.
+    Raw,
+    /// None that could drive a terminal.
+    Printable,
+    /// An object for each, with its number and headers.
+    Json,
 }
 
 #[derive(Serialize)]
@@ -61,8 +78,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
     let survey = arguments.store.target(registry)?.survey()?;
     let wanted = |name: &String| arguments.channel.as_ref().is_none_or(|only| only == name);
     if !survey.logs.iter().any(|log| wanted(&log.name)) {
-        let names: Vec<_> = survey.logs.iter().map(|log| log.name.as_str()).collect();
-        return Err(format!("the store has no such channel; it has: {}", names.join(" ")).into());
+        return Err(format!("the store has no such channel; it has: {}", survey.names()).into());
     }
     let mut whole = true;
     for log in survey.logs.iter().filter(|log| wanted(&log.name)) {
@@ -86,47 +102,78 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
 
 /// Prints one channel, and tells what could not be read.
 fn dump(arguments: &Arguments, channel: &str, view: &LogView) -> Result<Vec<String>, Failure> {
-    let state = view.state().clone();
-    let events = if arguments.dead_letters {
-        state.dead.iter().collect()
-    } else {
-        state.pending
+    let choice = arguments.choice.choice(arguments.reason.as_ref());
+    let wanted = match arguments.dead_letters || arguments.reasons || arguments.reason.is_some() {
+        true => choice.of_dead(&view.state()),
+        false => choice.of_pending(&view.state()),
     };
-    let mut wanted = events.lowest(arguments.limit.unwrap_or(u64::MAX));
+    if arguments.reasons {
+        return tell_reasons(channel, view, &wanted, arguments.json).map(|()| Vec::new());
+    }
+    let form = match (arguments.json, io::stdout().is_terminal()) {
+        (true, _) => Form::Json,
+        (false, true) => Form::Printable,
+        (false, false) => Form::Raw,
+    };
+    write(
+        &mut BufWriter::with_capacity(1 << 16, io::stdout().lock()),
+        channel,
+        view,
+        wanted,
+        form,
+    )
+}
+
+fn tell_reasons(
+    channel: &str,
+    view: &LogView,
+    letters: &Ranges,
+    json: bool,
+) -> Result<(), Failure> {
+    let (state, mut reasons) = (view.state(), BTreeMap::new());
+    for (range, why) in letters.iter().flat_map(|range| state.dead.within(range)) {
+        let (events, _) = reasons.entry(&why.reason).or_insert((0, range.start));
+        *events += range.end - range.start;
+    }
+    reasons.into_iter().try_for_each(|(reason, (events, first))| match json {
+true => say(serde_json::json!({"channel": channel, "reason": reason, "events": events, "first": first})),
+false => say(printable(format!("{channel}: {events} dead letters, from number {first}: {reason}").as_bytes())),
+})
+}
+
+/// Writes the `wanted` events of `channel`, and tells what could not be read.
+pub fn write(
+    out: &mut impl Write,
+    channel: &str,
+    view: &LogView,
+    mut wanted: Ranges,
+    form: Form,
+) -> Result<Vec<String>, Failure> {
+    let dead = view.state().dead.clone();
     let (mut fetcher, mut missed) = (Fetcher::new(view), Vec::new());
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     while !wanted.is_empty() {
         let (events, damage) = fetcher.load(&mut wanted, FRAME_BYTES)?;
         missed.extend(damage.iter().map(ToString::to_string));
         for (first, batch) in events.numbered() {
-            if !arguments.json {
-                write_bodies(&mut out, batch)?;
-                continue;
-            }
-            for (number, event) in (first..).zip(batch.events()) {
-                let line = Line {
-                    channel,
-                    number,
-                    ingested_ms: batch.ingested_ms(),
-                    headers: event.headers().collect(),
-                    body: Body::of(event.body()),
-                    reason: state.dead.get(number).map(|(_, why)| why.reason.as_str()),
-                };
-                serde_json::to_writer(&mut out, &line).map_err(io::Error::from)?;
-                out.write_all(b"\n")?;
+            let mut numbered = (first..).zip(batch.events());
+            match form {
+                Form::Raw => out.write_all(batch.text())?,
+                Form::Printable => numbered
+                    .try_for_each(|(_, event)| writeln!(out, "{}", printable(event.body())))?,
+                Form::Json => numbered.try_for_each(|(number, event)| {
+                    let line = Line {
+                        channel,
+                        number,
+                        ingested_ms: batch.ingested_ms(),
+                        headers: event.headers().collect(),
+                        body: Body::of(event.body()),
+                        reason: dead.get(number).map(|(_, why)| why.reason.as_str()),
+                    };
+                    writeln!(out, "{}", printable_json(serde_json::to_string(&line)?))
+                })?,
             }
         }
     }
     out.flush()?;
     Ok(missed)
-}
-
-/// A file or a pipe gets the very bytes; a terminal gets none that could drive it.
-fn write_bodies(out: &mut impl Write, batch: &Batch) -> io::Result<()> {
-    if !io::stdout().is_terminal() {
-        return out.write_all(batch.text());
-    }
-    batch
-        .events()
-        .try_for_each(|event| writeln!(out, "{}", printable(event.body())))
 }

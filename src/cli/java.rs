@@ -18,6 +18,7 @@ pub struct JavaArguments {
     #[arg(long, value_name = "PATH")]
     plugins_path: Vec<OsString>,
     /// Flume's directory of settings, which goes on the class path, and may hold Hadoop's configuration
+    /// and a flume-env.sh with `-Dflume.monitoring.*`
     #[arg(short, long, value_name = "DIR")]
     pub conf: Option<PathBuf>,
     /// An option for the JVM, as in -Xmx1g. It gets those with -D too
@@ -36,6 +37,21 @@ pub struct JavaArguments {
 }
 
 impl JavaArguments {
+    /// What it takes to give again those options that say where things are, and the JVM's own.
+    pub fn words(&self) -> impl Iterator<Item = OsString> {
+        let conf = self.conf.iter().map(|dir| ("-c", dir.into()));
+        let paths = self.classpath.iter().map(|path| ("-C", path.clone()));
+        let plugins = self
+            .plugins_path
+            .iter()
+            .map(|path| ("--plugins-path", path.clone()));
+        let pairs = conf
+            .chain(paths)
+            .chain(plugins)
+            .flat_map(|(option, value)| [option.into(), value]);
+        pairs.chain(self.jvm.iter().map(|rest| format!("-X{rest}").into()))
+    }
+
     /// `registry`, with the classes that these options reach.
     pub fn add_to(&self, registry: &Registry, configuration: &Configuration) -> Registry {
         let defines = configuration.system().into_iter();

@@ -1,8 +1,10 @@
 //! The command line. Exit status: 0 good, 1 a problem found, 2 bad usage.
 
 mod agent;
+mod amend;
 mod avro_client;
 mod check;
+mod choice;
 mod dump;
 mod inspect;
 mod java;
@@ -20,7 +22,7 @@ use serde::Serialize;
 
 use crate::channel::Failure;
 use crate::plan::Registry;
-use crate::text::printable;
+use crate::text::{printable, printable_json};
 
 /// Ships logs by an Apache Flume configuration, exactly once.
 #[derive(Parser)]
@@ -43,7 +45,7 @@ enum Command {
     Check(check::Arguments),
     /// Run lines from stdin through a source's interceptors and selector, and show the result
     Try(try_lines::Arguments),
-    /// Show each channel's backlog and, if it is stuck, why
+    /// Show what is wrong, whether events are at risk and what to do; with no store, of all your agents
     Inspect(inspect::Arguments),
     /// Have the running agent read its configuration again
     Reload(reload::Arguments),
@@ -57,6 +59,16 @@ enum Command {
     Dump(dump::Arguments),
     /// Send lines to an avro source
     AvroClient(avro_client::Arguments),
+    /// Make dead letters of pending events that hold a channel up
+    Skip(amend::Skip),
+    /// Give up claims in doubt, so that any sink may deliver their events, perhaps a second time
+    Release(amend::Release),
+    /// Send dead letters on their way again
+    Requeue(amend::Requeue),
+    /// Destroy dead letters
+    Purge(amend::Purge),
+    /// Move all of a channel's events into another, as after renaming it
+    Move(amend::Move),
     /// Print the version
     Version,
 }
@@ -78,6 +90,11 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Repair(arguments) => repair::repair(&arguments, registry),
         Command::Dump(arguments) => dump::run(&arguments, registry),
         Command::AvroClient(arguments) => avro_client::run(&arguments),
+        Command::Skip(arguments) => amend::skip(&arguments, registry),
+        Command::Release(arguments) => amend::release(&arguments, registry),
+        Command::Requeue(arguments) => amend::requeue(&arguments, registry),
+        Command::Purge(arguments) => amend::purge(&arguments, registry),
+        Command::Move(arguments) => amend::move_to(&arguments, registry),
         Command::Version => {
             say(format_args!("flume-wal {}", env!("CARGO_PKG_VERSION"))).map(|()| true)
         }
@@ -92,10 +109,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Ok(false) => ExitCode::FAILURE,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            complain(format_args!(
-                "error: {}",
-                printable(error.to_string().as_bytes())
-            ));
+            complain_of(&error);
             ExitCode::FAILURE
         }
     }
@@ -114,10 +128,17 @@ fn complain(text: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "{text}");
 }
 
+fn complain_of(error: &Failure) {
+    complain(format_args!(
+        "error: {}",
+        printable(error.to_string().as_bytes())
+    ));
+}
+
 /// Prints a report for a program or for a person.
 fn report(json: bool, report: &(impl Serialize + std::fmt::Display)) -> Result<(), Failure> {
     if json {
-        say(serde_json::to_string_pretty(report)?)
+        say(printable_json(serde_json::to_string_pretty(report)?))
     } else {
         say(report)
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::target::Configuration;
 use super::{Verdict, report};
-use crate::agent::{Home, Seek, control};
+use crate::agent::{Home, Seek, store};
 use crate::channel::Failure;
 use crate::inspect::Survey;
 use crate::plan::{Plan, Registry, SourcePlan};
@@ -30,6 +30,9 @@ pub struct Arguments {
     /// The offset for --set, which should be that of a line's start
     #[arg(long, value_name = "BYTES", requires = "set")]
     to: Option<u64>,
+    /// Show the position and the lag that --reset or --set would give, and change nothing
+    #[arg(long)]
+    dry_run: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -91,9 +94,18 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
             path: real.as_os_str().as_encoded_bytes().to_vec(),
             position: arguments.to.unwrap_or(0),
         };
-        control::seek(&home, &plan, seek)?;
-        files = list(&plan, &home, &sources)?;
-        files.retain(is_it);
+        if arguments.dry_run {
+            let file = &mut files[0].file;
+            let size = file.position + file.lag;
+            let lag = size
+                .checked_sub(seek.position)
+                .ok_or_else(|| format!("{path:?} is shorter than that"))?;
+            (file.position, file.lag) = (seek.position, lag);
+        } else {
+            store::seek(&home, &plan, seek)?;
+            files = list(&plan, &home, &sources)?;
+            files.retain(is_it);
+        }
     }
     report(arguments.json, &Listing { files })?;
     Ok(true)

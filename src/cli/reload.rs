@@ -18,7 +18,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
-    let outcome = control::ask(&arguments.store.target(registry)?.home, &Request::Reload);
+    let outcome: Result<(), _> =
+        control::ask(&arguments.store.target(registry)?.home, &Request::Reload);
     let ok = outcome.is_ok();
     let summary = outcome.map_or_else(
         |why| why.to_string(),

@@ -1,15 +1,13 @@
 //! `flume-wal verify` and `flume-wal repair`, which is `verify` that puts what it finds in the books.
 
 use std::fmt;
-use std::sync::Arc;
 
 use serde::Serialize;
-use wal::disk::{Disk, OsDisk};
-use wal::{Limits, LogSpec, Surveyed};
 
 use super::target::{StoreArguments, Target};
 use super::{Verdict, report};
-use crate::agent::control::{self, Repair};
+use crate::agent::control::Repair;
+use crate::agent::store;
 use crate::channel::Failure;
 use crate::inspect::{self, Survey, Verified, remedy};
 use crate::plan::Registry;
@@ -31,6 +29,9 @@ pub struct RepairArguments {
     /// Declare that this channel's absent log is gone for good, with any events in it
     #[arg(long, value_name = "CHANNEL")]
     forget: Vec<String>,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 #[derive(Serialize)]
@@ -65,83 +66,76 @@ pub fn verify(arguments: &VerifyArguments, registry: &Registry) -> Verdict {
             remedy::damaged(&target.home.root)
         ),
     };
-    report(
-        arguments.json,
-        &Outcome {
-            ok,
-            channels,
-            summary,
-        },
-    )?;
-    Ok(ok)
+    Outcome {
+        ok,
+        channels,
+        summary,
+    }
+    .tell(arguments.json)
 }
 
 pub fn repair(arguments: &RepairArguments, registry: &Registry) -> Verdict {
     let target = arguments.verify.store.target(registry)?;
-    let root = &target.home.root;
+    let (is, is_dry) = (
+        if arguments.dry_run { "would be" } else { "is" },
+        arguments.dry_run,
+    );
     let mut survey = target.survey()?;
     let mut done = Vec::new();
     for name in &arguments.forget {
-        forget(&target, name)?;
-        done.push(format!("the absent log of channel {name:?} is forgotten"));
-        survey = Survey::take(root, &target.specs)?;
+        forget(&target, &mut survey, name, is_dry)?;
+        done.push(format!("the absent log of channel {name:?} {is} forgotten"));
     }
-    let verified = inspect::verify(root, &target.specs, &survey)?;
+    let verified = inspect::verify(&target.home.root, &target.specs, &survey)?;
     let channels = outcomes(&target, &survey, &verified);
-    let in_use = || survey.logs.iter().filter(|log| !log.retired);
-    let ok = in_use().all(|log| log.view.is_some());
+    let ok = survey
+        .logs
+        .iter()
+        .all(|log| log.retired || log.view.is_some());
 
     let damaged = verified
         .into_iter()
-        .filter(|log| !log.retired && log.reported.len() + log.found.len() > 0);
-    let requests: Vec<_> = damaged
-        .map(|log| Repair {
-            channel: log.name,
-            damage: log.found,
-        })
-        .collect();
+        .filter(|log| log.reported.len() + log.found.len() > 0);
+    let requests = Vec::from_iter(damaged.map(|log| Repair {
+        log: log.log,
+        damage: log.found,
+    }));
     if !ok {
         done.push("nothing can be repaired while a log is absent".into());
-    } else if !requests.is_empty() || !survey.running {
-        if !requests.is_empty() {
-            done.push("the damage is written off; its segments are kept as *.damaged once their other events are delivered".into());
-        }
-        // Also with no damage: opening the store records where each log ends, and so gets the
-        // agent past unreadable blocks that hold no commit.
-        let logs: Vec<_> = in_use().map(spec).collect();
-        control::repair(&target.home, &logs, requests)?;
+    } else if !requests.is_empty() {
+        done.push(format!("the damage {is} written off; its segments are kept as *.damaged once their other events are delivered"));
+    }
+    // Also with no damage: opening the store records where each log ends, and so gets the
+    // agent past unreadable blocks that hold no commit.
+    if ok && !is_dry {
+        store::repair(&target.home, &survey, requests)?;
     }
     let summary = if done.is_empty() {
         "there was no damage to write off".into()
     } else {
         done.join("; ")
     };
-    report(
-        arguments.verify.json,
-        &Outcome {
-            ok,
-            channels,
-            summary,
-        },
-    )?;
-    Ok(ok)
+    Outcome {
+        ok,
+        channels,
+        summary,
+    }
+    .tell(arguments.verify.json)
 }
 
-fn forget(target: &Target, name: &str) -> Result<(), Failure> {
-    let disk: Arc<dyn Disk> = Arc::new(OsDisk);
-    match wal::forget(&disk, &target.home.root, name)? {
+fn forget(target: &Target, survey: &mut Survey, name: &str, is_dry: bool) -> Result<(), Failure> {
+    let absent = survey
+        .logs
+        .extract_if(.., |log| log.name == name && log.view.is_none())
+        .count();
+    let forgotten = if is_dry {
+        absent
+    } else {
+        store::forget(&target.home, name)?
+    };
+    match forgotten {
         0 => Err(format!("no log of channel {name:?} is absent, so nothing was forgotten").into()),
         _ => Ok(()),
-    }
-}
-
-/// Opens a log as the agent last had it.
-fn spec(log: &Surveyed) -> LogSpec {
-    LogSpec {
-        name: log.name.clone(),
-        dir: log.dir.clone(),
-        limits: Limits::default(),
-        owners: Vec::new(),
     }
 }
 
@@ -170,6 +164,12 @@ fn outcomes(target: &Target, survey: &Survey, verified: &[Verified]) -> Vec<Chan
         )],
     });
     present.chain(absent).collect()
+}
+
+impl Outcome {
+    fn tell(self, json: bool) -> Verdict {
+        report(json, &self).map(|()| self.ok)
+    }
 }
 
 impl fmt::Display for Outcome {

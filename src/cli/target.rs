@@ -1,16 +1,18 @@
 //! The options that name a configuration, or a store.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::{ArgGroup, Args};
 use wal::LogSpec;
 
 use crate::agent::{Home, Owner};
 use crate::channel::Failure;
 use crate::config::{CONF_DIR, Finding, Severity};
 use crate::inspect::Survey;
+use crate::inspect::remedy::Launch;
 use crate::plan::{self, Plan, Registry, Request};
 
 /// Names an agent in a configuration file.
@@ -39,10 +41,11 @@ pub struct Configuration {
 
 /// Names a store, by its configuration or by its directory.
 #[derive(Args)]
-#[command(mut_arg("file", |file| file.required(false).required_unless_present_any(["dir", "data_dir"])))]
+#[command(mut_arg("file", |file| file.required(false)))]
+#[command(group = ArgGroup::new("store").args(["file", "dir", "data_dir"]).multiple(true).required(true))]
 pub struct StoreArguments {
     #[command(flatten)]
-    configuration: Configuration,
+    pub configuration: Configuration,
     /// The store's directory, in place of -f
     #[arg(conflicts_with = "data_dir")]
     dir: Option<PathBuf>,
@@ -59,6 +62,8 @@ pub struct Loaded {
 pub struct Target {
     pub home: Home,
     pub specs: Vec<LogSpec>,
+    /// Made without running any filter, so it serves only to look.
+    pub plan: Option<Plan>,
 }
 
 /// The path that a `file:` URI names. Anything else is a path already.
@@ -114,6 +119,49 @@ impl Configuration {
     }
 
     pub fn check(&self, texts: &[Vec<u8>], registry: &Registry) -> Result<Loaded, Failure> {
+        let (plan, findings) = self.with(texts, |text, later, request| {
+            Plan::check_layered(text, later, request, registry)
+        })?;
+        let agent = plan.map(|plan| {
+            let owner = Owner::new(&plan.agent, &self.files[0], &texts[0]);
+            (plan, owner)
+        });
+        Ok(Loaded { agent, findings })
+    }
+
+    /// How the agent of `plan` is started with this and with `options`.
+    pub fn launch(&self, plan: &Plan, mut options: Vec<OsString>) -> Launch {
+        let is_harmless =
+            |name: &str| name.starts_with(crate::monitor::PREFIX) || name == "flume.root.logger";
+        let (harmless, withheld): (Vec<_>, Vec<_>) = self
+            .system()
+            .into_iter()
+            .partition(|(name, _)| is_harmless(name));
+        options.extend(
+            harmless
+                .iter()
+                .map(|(name, value)| format!("-D{name}={value}").into()),
+        );
+        let absolute = |path: &Path| {
+            std::path::absolute(path)
+                .unwrap_or(path.into())
+                .into_os_string()
+        };
+        Launch {
+            agent: plan.agent.clone(),
+            directory: absolute(Path::new(".")),
+            files: self.files.iter().map(|file| absolute(file)).collect(),
+            options,
+            withheld: withheld.into_iter().map(|(name, _)| name).collect(),
+        }
+    }
+
+    /// Calls `read` with the first of `texts`, the later ones by name, and what is asked of them.
+    fn with<T>(
+        &self,
+        texts: &[Vec<u8>],
+        read: impl FnOnce(&[u8], &[(String, Vec<u8>)], Request) -> T,
+    ) -> Result<T, Failure> {
         let mut files = self.files.iter().zip(texts);
         let (file, text) = files.next().ok_or("name a configuration with -f")?;
         let later: Vec<_> = files
@@ -124,12 +172,7 @@ impl Configuration {
             agent: self.name.as_deref(),
             system: &self.system(),
         };
-        let (plan, findings) = Plan::check_layered(text, &later, request, registry);
-        let agent = plan.map(|plan| {
-            let owner = Owner::new(&plan.agent, file, text);
-            (plan, owner)
-        });
-        Ok(Loaded { agent, findings })
+        Ok(read(text, &later, request))
     }
 
     pub fn home(&self, owner: &Owner) -> Result<Home, Failure> {
@@ -138,31 +181,51 @@ impl Configuration {
 }
 
 impl StoreArguments {
+    pub fn is_named(&self) -> bool {
+        self.named().is_some() || !self.configuration.files.is_empty()
+    }
+
+    /// Finds the store. A file that was broken after the agent started is no reason not to.
     pub fn target(&self, registry: &Registry) -> Result<Target, Failure> {
-        let named = self
-            .dir
+        let configuration = &self.configuration;
+        let texts = match (configuration.read(), self.named()) {
+            (Ok(texts), _) if !texts.is_empty() => texts,
+            (_, Some(home)) => return Ok(Target::at(home)),
+            (texts, None) => texts?,
+        };
+        let loaded = configuration.check(&texts, &registry.inert())?;
+        let name = configuration
+            .with(&texts, plan::agent_name)?
+            .or(configuration.name.clone());
+        let home = match (self.named(), name) {
+            (Some(home), _) => home,
+            (None, Some(name)) => {
+                configuration.home(&Owner::new(&name, &configuration.files[0], &texts[0]))?
+            }
+            (None, None) => {
+                let why = loaded.or_errors().err().unwrap_or_default();
+                return Err(format!("{why}, or name the store's directory in its place").into());
+            }
+        };
+        let plan = loaded.agent.map(|(plan, _)| plan);
+        Ok(Target {
+            specs: plan.iter().flat_map(|plan| home.logs(plan)).collect(),
+            home,
+            plan,
+        })
+    }
+
+    /// The plan that the agent would run, if a configuration is named.
+    pub fn plan(&self, registry: &Registry) -> Option<Result<Plan, Failure>> {
+        let load = || Ok(self.configuration.load(registry)?.or_errors()?.0);
+        (!self.configuration.files.is_empty()).then(load)
+    }
+
+    fn named(&self) -> Option<Home> {
+        self.dir
             .as_deref()
             .or(self.configuration.data_dir.as_deref())
-            .map(Home::at);
-        let by_directory = |home| Target {
-            home,
-            specs: Vec::new(),
-        };
-        if let (None, Some(home)) = (self.configuration.files.first(), &named) {
-            return Ok(by_directory(home.clone()));
-        }
-        let loaded = self.configuration.load(registry)?;
-        if let (None, Some(home)) = (&loaded.agent, &named) {
-            // A file that was broken after the agent started is no reason not to look.
-            return Ok(by_directory(home.clone()));
-        }
-        let or_directory = |error| format!("{error}, or name the store's directory in its place");
-        let (plan, owner) = loaded.or_errors().map_err(or_directory)?;
-        let home = named.map_or_else(|| self.configuration.home(&owner), Ok)?;
-        Ok(Target {
-            specs: home.logs(&plan),
-            home,
-        })
+            .map(Home::at)
     }
 }
 
@@ -179,6 +242,14 @@ impl Loaded {
 }
 
 impl Target {
+    pub fn at(home: Home) -> Target {
+        Target {
+            home,
+            specs: Vec::new(),
+            plan: None,
+        }
+    }
+
     /// Reads the store, which must exist.
     pub fn survey(&self) -> Result<Survey, Failure> {
         let survey = Survey::take(&self.home.root, &self.specs)?;

@@ -1,7 +1,17 @@
 //! Reads a store without changing it, whether its agent is running, dead or hung.
+//!
+//! A [`Survey`] has the books, and a [`Pulse`] what only a running agent knows. A [`Report`] is made
+//! of the two, and ends in [`Finding`]s.
 
+mod channel;
+mod ends;
+mod fill;
+mod lag;
+mod probe;
 pub mod remedy;
 mod report;
+mod show;
+mod verdict;
 mod verify;
 
 use std::path::Path;
@@ -10,7 +20,13 @@ use std::sync::Arc;
 use wal::disk::{Disk, OsDisk};
 use wal::{LogSpec, Surveyed};
 
-pub use report::{ChannelReport, Report, Status};
+pub use channel::{ChannelReport, Status};
+pub use ends::{SinkReport, SinkState, SourceProblem, SourceReport, SourceState};
+pub use fill::Fill;
+pub use lag::{Behind, Files, Lag};
+pub use probe::{Phase, Probe, Pulse};
+pub use report::{AgentState, Presence, Report};
+pub use verdict::{Cause, Finding, Remedy, Severity};
 pub use verify::{Verified, verify};
 
 /// Reads that may be needed for one that no commit of a running agent disturbs.
@@ -25,6 +41,11 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// The names of its logs, for a message.
+    pub fn names(&self) -> String {
+        Vec::from_iter(self.logs.iter().map(|log| &*log.name)).join(" ")
+    }
+
     /// Reads the store in `root`, which should have the logs in `specs`.
     pub fn take(root: &Path, specs: &[LogSpec]) -> Result<Survey, wal::Error> {
         let disk: Arc<dyn Disk> = Arc::new(OsDisk);

@@ -1,302 +1,158 @@
-//! The state of each channel, with a verdict.
+//! All that is said of one agent. `inspect`, the status page and the metrics show this same report.
+//! The fields are described in `docs/operating.md`.
+#![expect(missing_docs, reason = "the manual describes them")]
 
-use std::fmt;
-use std::path::Path;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
-use wal::{LogView, Sequence, State, Surveyed};
+use wal::LogView;
 
-use super::{Survey, remedy};
-use crate::channel::Fetcher;
-use crate::channel::status::{self, Problem, STUCK_MS};
+use super::remedy::Place;
+use super::verdict::{self, Finding, Severity};
+use super::{ChannelReport, Files, Phase, Pulse, SinkReport, SourceReport, Status, Survey};
 use crate::event::now_ms;
-use crate::text::printable;
 
-/// What `inspect` says of a store.
+/// What became of a question to a store's agent.
+pub enum Presence {
+    /// There is none.
+    Gone,
+    /// Somebody has the store open, and no socket: an agent that starts, or another command.
+    Unreached,
+    /// The process with this id does not answer.
+    Mute(Option<i32>),
+    /// It has answered.
+    Answers(Option<i32>, Pulse),
+}
+
 #[derive(Serialize)]
 pub struct Report {
-    /// The store's directory.
     pub store: String,
-    /// Whether an agent has it open.
+    pub agent: Option<String>,
     pub running: bool,
-    /// Its channels, and those that are no longer configured but still hold events.
+    pub state: AgentState,
+    pub pid: Option<i32>,
+    pub started_ms: Option<u64>,
+    pub at_ms: u64,
+    /// Also those that are no longer configured but still hold events.
     pub channels: Vec<ChannelReport>,
+    pub sinks: Vec<SinkReport>,
+    pub sources: Vec<SourceReport>,
+    /// The gravest first.
+    pub findings: Vec<Finding>,
+    #[serde(skip)]
+    pub(super) obstacle: Option<String>,
 }
 
-/// What `inspect` says of a channel. The fields are described in `docs/operating.md`.
-#[derive(Default, Serialize)]
-#[expect(missing_docs, reason = "the manual describes them")]
-pub struct ChannelReport {
-    pub name: String,
-    pub directory: String,
-    pub status: Status,
-    pub reason: String,
-    pub accepted_events: u64,
-    pub delivered_events: u64,
-    pub pending_events: u64,
-    pub dead_letters: u64,
-    pub lost_events: u64,
-    pub staged_events: u64,
-    pub claimed_events: u64,
-    pub possible_repeats: u64,
-    pub skipped_events: u64,
-    pub unrouted_events: u64,
-    pub pending_bytes: u64,
-    pub oldest_age_ms: Option<u64>,
-    pub problems: Vec<Problem>,
-    pub damage: Vec<String>,
-}
-
-/// The verdict on a channel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    /// The agent runs, and nothing is pending.
-    #[default]
-    Idle,
-    /// Events are pending, and are being delivered.
-    Flowing,
-    /// No agent runs the channel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentState {
+    Starting,
+    Running,
+    Stopping,
+    Hung,
     Stopped,
-    /// Events are pending, and its sinks have failed or hung for ten seconds.
-    Stuck,
-    /// Its log is absent, or has damage that nobody has acknowledged.
-    Damaged,
+}
+
+/// When, and of what kind of agent, a report is made.
+#[derive(Clone, Copy)]
+pub(super) struct Moment<'a> {
+    pub now_ms: u64,
+    pub state: AgentState,
+    pub pulse: Option<&'a Pulse>,
 }
 
 impl Report {
-    /// Judges `survey`, which is of the store in `root`.
-    pub fn new(root: &Path, survey: &Survey) -> Report {
+    /// Judges `survey`, which is of the store in `place`. Without a pulse, the sources have `files`.
+    pub fn new(
+        place: &Place,
+        survey: &Survey,
+        presence: &Presence,
+        files: &BTreeMap<String, Files>,
+    ) -> Report {
+        let (state, pid, pulse) = match presence {
+            Presence::Gone => (AgentState::Stopped, None, None),
+            Presence::Unreached => (AgentState::Starting, None, None),
+            Presence::Mute(pid) => (AgentState::Hung, *pid, None),
+            Presence::Answers(pid, pulse) => (pulse.phase.into(), *pid, Some(pulse)),
+        };
+        let now_ms = now_ms();
+        let moment = Moment {
+            now_ms,
+            state,
+            pulse,
+        };
         let holds_events = |view: &LogView| !view.state().homes.is_empty();
-        let shown = survey
-            .logs
-            .iter()
+        let shown = (survey.logs.iter())
             .filter(|log| !log.retired || log.view.as_ref().is_some_and(holds_events));
-        Report {
-            store: root.to_string_lossy().into_owned(),
+        let (mut channels, sinks): (Vec<_>, Vec<_>) =
+            shown.map(|log| ChannelReport::new(log, moment)).unzip();
+        let sinks = Vec::from_iter(sinks.into_iter().flatten());
+        ChannelReport::judge_all(&mut channels, &sinks, moment);
+        let files = pulse.map_or(files, |pulse| &pulse.files);
+        let mut report = Report {
+            store: place.root.to_string_lossy().into_owned(),
+            agent: place.launch.as_ref().map(|launch| launch.agent.clone()),
             running: survey.running,
-            channels: shown
-                .map(|log| channel(root, log, survey.running))
-                .collect(),
+            state,
+            pid,
+            started_ms: pulse.map(|pulse| pulse.started_ms),
+            at_ms: now_ms,
+            sources: SourceReport::all(&channels, files, moment),
+            channels,
+            sinks,
+            findings: Vec::new(),
+            obstacle: pulse.and_then(|pulse| pulse.obstacle.clone()),
+        };
+        report.findings = verdict::findings(&report, place);
+        for index in 0..report.channels.len() {
+            report.channels[index].reason = report.reason(&report.channels[index]);
         }
+        report
     }
 
-    /// Whether no channel needs an operator.
+    /// Whether no channel is stuck or damaged.
     pub fn is_good(&self) -> bool {
-        let is_bad =
-            |channel: &ChannelReport| matches!(channel.status, Status::Stuck | Status::Damaged);
+        let is_bad = |own: &ChannelReport| matches!(own.status, Status::Stuck | Status::Damaged);
         !self.channels.iter().any(is_bad)
     }
-}
 
-fn channel(root: &Path, log: &Surveyed, running: bool) -> ChannelReport {
-    let (name, directory) = (log.name.clone(), log.dir.to_string_lossy().into_owned());
-    let Some(view) = &log.view else {
-        return ChannelReport {
-            status: Status::Damaged,
-            reason: format!("its log is absent. {}", remedy::absent(root, &name)),
-            name,
-            directory,
-            ..ChannelReport::default()
-        };
-    };
-    let first = view.state().pending.first().map(|range| range.start);
-    let oldest_ms = first.and_then(|first| ingested_ms(view, first));
-    let oldest_age_ms = oldest_ms.map(|oldest| now_ms().saturating_sub(oldest));
-    let moved_on_ms = moved_on_ms(view);
-    let state = view.state();
-    let (status, reason) = verdict(root, log, &state, running, moved_on_ms);
-    ChannelReport {
-        name,
-        directory,
-        status,
-        reason,
-        accepted_events: state.next,
-        delivered_events: state.counters.delivered,
-        pending_events: state.pending.count(),
-        dead_letters: state.dead.count(),
-        lost_events: state.counters.lost,
-        staged_events: if running { status::staged(&state) } else { 0 },
-        claimed_events: state
-            .claims
-            .values()
-            .map(|claim| state.pending.among(&claim.events).count())
-            .sum(),
-        possible_repeats: state.counters.possible_repeats,
-        skipped_events: state.counters.skipped,
-        unrouted_events: state.counters.unrouted,
-        pending_bytes: state.segments.values().map(wal::Segment::live_bytes).sum(),
-        oldest_age_ms,
-        problems: status::problems(&state)
-            .map(|(_, problem)| problem)
-            .collect(),
-        damage: state.damage.iter().map(ToString::to_string).collect(),
+    /// Whether a start or a reload is held up.
+    pub fn is_waiting(&self) -> bool {
+        self.obstacle.is_some()
     }
-}
 
-/// When the channel last moved on. A sink that fills one file for hours settles nothing, so its
-/// staging counts, and so does the coming of the first event that it has yet to take.
-fn moved_on_ms(view: &LogView) -> u64 {
-    let state = view.state();
-    let (settled_ms, staged_ms) = (state.moved_on_ms, status::staged_ms(&state));
-    let staged = status::staged(&state);
-    let first_waiting = state.next - state.pending.count().saturating_sub(staged);
-    drop(state);
-    match staged {
-        0 => settled_ms,
-        _ => (settled_ms.max(staged_ms)).max(ingested_ms(view, first_waiting).unwrap_or(0)),
+    /// The findings that need an operator.
+    pub fn troubles(&self) -> impl Iterator<Item = &Finding> {
+        (self.findings.iter()).filter(|finding| finding.severity != Severity::Note)
     }
-}
 
-fn ingested_ms(view: &LogView, event: Sequence) -> Option<u64> {
-    let (events, _) = Fetcher::new(view)
-        .load(&mut (event..event + 1).into(), 1)
-        .ok()?;
-    Some(events.batches().next()?.ingested_ms())
-}
-
-fn verdict(
-    root: &Path,
-    log: &Surveyed,
-    state: &State,
-    running: bool,
-    moved_on_ms: u64,
-) -> (Status, String) {
-    let run = status::run(state);
-    let is_of_sink = |subject: &str| {
-        run.sinks
-            .iter()
-            .any(|sink| status::sink_subject(&sink.name) == subject)
-    };
-    let failing = status::problems(state).filter(|(subject, _)| is_of_sink(subject));
-    let failing = failing
-        .map(|(_, problem)| problem)
-        .min_by_key(|problem| problem.since_ms);
-    let waiting = state.pending.count().saturating_sub(status::staged(state));
-
-    // A dead agent is judged as of its last word, and a sink that only hangs as of the last start.
-    let failing_since = failing.as_ref().map(|problem| problem.since_ms);
-    let until_ms = if running {
-        now_ms()
-    } else {
-        failing.as_ref().map_or(0, |problem| problem.seen_ms)
-    };
-    let since_ms = moved_on_ms.max(failing_since.unwrap_or(run.started_ms));
-    let stalled_ms = until_ms.saturating_sub(since_ms);
-    let why = failing.map(|problem| problem.text);
-
-    if let Some(damage) = state.damage.last() {
-        (
-            Status::Damaged,
-            format!("{damage}. {}", remedy::damaged(root)),
-        )
-    } else if log.retired {
-        let remedy = remedy::stranded(root, &log.name);
-        (
-            Status::Stopped,
-            format!("the configuration no longer reaches its events. {remedy}"),
-        )
-    } else if waiting > 0 && stalled_ms >= STUCK_MS {
-        let why = why.unwrap_or_else(|| match &run.sinks[..] {
-            [] => "no sink drains it; give it one".into(),
-            sinks => format!(
-                "its sinks ({}) hang, or its log cannot commit; see the agent's log",
-                Vec::from_iter(sinks.iter().map(|sink| &*sink.name)).join(", ")
-            ),
-        });
-        (
-            Status::Stuck,
-            format!("nothing was delivered for {} s: {why}", stalled_ms / 1000),
-        )
-    } else if !running {
-        let last = why
-            .map(|why| format!("; its last error was: {why}"))
-            .unwrap_or_default();
-        (Status::Stopped, format!("the agent is not running{last}"))
-    } else {
-        let (status, all_is_well) = match state.pending.is_empty() {
-            true => (Status::Idle, "everything is delivered"),
-            false => (Status::Flowing, "events are being delivered"),
-        };
-        let of_sources = status::problems(state)
-            .filter(|(subject, _)| status::is_whole_source(subject))
-            .map(|(_, problem)| problem.text);
-        let failures = why.into_iter().chain(of_sources);
-        let reason = failures.reduce(|all, next| format!("{all}; {next}"));
-        (status, reason.unwrap_or_else(|| all_is_well.into()))
+    pub fn sinks_of<'a>(
+        &'a self,
+        channel: &'a ChannelReport,
+    ) -> impl Iterator<Item = &'a SinkReport> + Clone {
+        (self.sinks.iter()).filter(|sink| channel.configured && sink.channel == channel.name)
     }
-}
 
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let agent = if self.running {
-            "running"
-        } else {
-            "not running"
-        };
-        writeln!(
-            f,
-            "store {}: the agent is {agent}",
-            printable(self.store.as_bytes())
-        )?;
-        self.channels
-            .iter()
-            .try_for_each(|channel| write!(f, "\n{channel}"))
-    }
-}
-
-impl fmt::Display for ChannelReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show = |text: &str| printable(text.as_bytes());
-        let status = format!("{:?}", self.status).to_lowercase();
-        writeln!(
-            f,
-            "channel {} is {status}: {}",
-            show(&self.name),
-            show(&self.reason)
-        )?;
-        writeln!(
-            f,
-            "  accepted {} = delivered {} + pending {} + dead letters {} + lost {}",
-            self.accepted_events,
-            self.delivered_events,
-            self.pending_events,
-            self.dead_letters,
-            self.lost_events
-        )?;
-        if let Some(age_ms) = self.oldest_age_ms {
-            let size = indicatif::HumanBytes(self.pending_bytes);
-            writeln!(
-                f,
-                "  the backlog is {size}, and its oldest event is {} s old",
-                age_ms / 1000
-            )?;
+    fn reason(&self, channel: &ChannelReport) -> String {
+        let is_own = |finding: &&Finding| finding.channels.contains(&channel.name);
+        let troubles = self.troubles().filter(is_own);
+        let troubles = Vec::from_iter(troubles.map(|finding| &*finding.summary));
+        let failure = self.sinks_of(channel).find_map(|sink| sink.failure());
+        match (&troubles[..], failure, channel.status) {
+            ([_, ..], _, _) => troubles.join("; "),
+            (_, Some(failure), _) => failure.text.clone(),
+            (_, _, Status::Idle) => "everything is delivered".into(),
+            _ => "events are being delivered".into(),
         }
-        let counts = [
-            (
-                self.claimed_events,
-                "are claimed by a sink and not yet settled",
-            ),
-            (self.possible_repeats, "were sent again and may be repeats"),
-            (
-                self.skipped_events,
-                "were skipped while this optional channel was full",
-            ),
-            (
-                self.unrouted_events,
-                "of its sources were dropped, as their selector gave them no channel",
-            ),
-        ];
-        for (count, what) in counts.into_iter().filter(|(count, _)| *count > 0) {
-            writeln!(f, "  {count} events {what}")?;
+    }
+}
+
+impl From<Phase> for AgentState {
+    fn from(phase: Phase) -> AgentState {
+        match phase {
+            Phase::Starting => AgentState::Starting,
+            Phase::Running => AgentState::Running,
+            Phase::Stopping => AgentState::Stopping,
         }
-        let notes = self
-            .problems
-            .iter()
-            .map(|problem| &problem.text)
-            .chain(&self.damage);
-        notes
-            .filter(|note| !self.reason.contains(*note))
-            .try_for_each(|note| writeln!(f, "  {}", show(note)))
     }
 }

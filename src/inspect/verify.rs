@@ -11,8 +11,9 @@ use super::Survey;
 pub struct Verified {
     /// The channel's name.
     pub name: String,
-    /// Whether it is no longer configured.
-    pub retired: bool,
+    /// Its log.
+    pub log: wal::LogId,
+
     /// The bytes that were checked.
     pub bytes: u64,
     /// Damage that is in the books, and that no operator has acknowledged.
@@ -52,7 +53,7 @@ pub fn verify(
                 state.damage.clone(),
             )
         };
-        let mut found = Vec::new();
+        let (id, mut found) = (view.state().log, Vec::new());
         for segment in segments {
             let mut news = unknown_damage(view, segment, |bytes| bar.inc(bytes))?;
             if survey.running && !news.is_empty() {
@@ -62,7 +63,8 @@ pub fn verify(
         }
         Ok(Verified {
             name: log.name.clone(),
-            retired: log.retired,
+            log: id,
+
             bytes: size(view),
             reported,
             found,

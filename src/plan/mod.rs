@@ -124,11 +124,7 @@ impl Plan {
         registry: &Registry,
     ) -> (Option<Plan>, Vec<Finding>) {
         let findings = Findings::default();
-        let mut entries = config::parse(request.file, text, &findings);
-        for (file, text) in later {
-            entries.extend(config::parse(file, text, &findings));
-        }
-        config::substitute(&mut entries, request.system, &findings);
+        let mut entries = entries(text, later, request, &findings);
         let agent = choose_agent(&entries, request, &findings);
         if let Ok(agent) = &agent {
             filters::apply(agent, &mut entries, registry, &findings);
@@ -185,6 +181,31 @@ impl SourcePlan {
             required
         }
     }
+}
+
+/// The name of the agent that `request` means, whatever is wrong with its components.
+pub fn agent_name(text: &[u8], later: &[(String, Vec<u8>)], request: Request) -> Option<String> {
+    let findings = Findings::default();
+    choose_agent(
+        &entries(text, later, request, &findings),
+        request,
+        &findings,
+    )
+    .ok()
+}
+
+fn entries(
+    text: &[u8],
+    later: &[(String, Vec<u8>)],
+    request: Request,
+    findings: &Findings,
+) -> Vec<Entry> {
+    let mut entries = config::parse(request.file, text, findings);
+    for (file, text) in later {
+        entries.extend(config::parse(file, text, findings));
+    }
+    config::substitute(&mut entries, request.system, findings);
+    entries
 }
 
 /// Reads a configuration file.

@@ -60,6 +60,21 @@ impl Default for Registry {
     }
 }
 
+impl Registry {
+    /// These types, but with filters that run nothing and give nothing, for a command that only looks.
+    pub fn inert(&self) -> Registry {
+        let mut inert = self.clone();
+        for filter in inert
+            .filters
+            .iter_mut()
+            .filter(|filter| filter.name != "env")
+        {
+            filter.build = |_| Ok(Box::new(|_| Err("this command does not run it".into())));
+        }
+        inert
+    }
+}
+
 /// A value that is a single name.
 pub struct Word(pub String);
 

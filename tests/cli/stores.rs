@@ -75,7 +75,7 @@ fn a_log_in_data_dirs_can_move_and_is_waited_for_until_it_is_declared_gone() {
     let said = drain();
     let remedy = said
         .err
-        .rsplit("`flume-wal ")
+        .rsplit("flume-wal ")
         .next()
         .unwrap()
         .split('`')
@@ -135,7 +135,7 @@ fn the_checkpoint_of_another_log_is_not_believed() {
     fs::remove_dir_all(dir.join("store/channels/c2")).unwrap();
     assert_eq!(run(&dir, "repair store --forget=c2").code, 0);
     fs::rename(dir.join("store/channels/c1"), dir.join("store/channels/c2")).unwrap();
-    assert_eq!(hoard(&dir, 5, &[("c2", "")]).code, 0);
+    assert!(hoard(&dir, 5, &[("c2", "")]).err.contains("keeps 5 events"));
     assert_eq!(run(&dir, "dump store").out, ONCE);
 }
 
@@ -144,7 +144,11 @@ fn a_copy_of_a_log_serves_unless_the_other_is_newer_or_wanted_too() {
     let dir = Scratch::new();
     hoard(&dir, 3, &[("c1", "dataDirs = a")]);
     copy(&dir, "a", "b");
-    assert_eq!(hoard(&dir, 5, &[("c1", "dataDirs = b")]).code, 0);
+    assert!(
+        hoard(&dir, 5, &[("c1", "dataDirs = b")])
+            .err
+            .contains("keeps 5 events")
+    );
     copy(&dir, "b/flume-wal.a1.c1.log", "store/channels-c2");
     fs::create_dir(dir.join("store/channels")).unwrap();
     fs::rename(dir.join("store/channels-c2"), dir.join("store/channels/c2")).unwrap();
@@ -180,4 +184,15 @@ fn another_spelling_of_a_path_finds_the_same_store_and_another_agent_is_refused_
         said.code == 1 && said.err.contains("is that of agent"),
         "{said:?}"
     );
+}
+
+#[test]
+fn a_drain_that_leaves_events_in_a_channel_with_no_sink_fails() {
+    let dir = Scratch::new();
+    let said = hoard(&dir, 5, &[("c1", "")]);
+    assert!(
+        said.code == 1 && said.err.contains("has no sink"),
+        "{said:?}"
+    );
+    assert_eq!(run(&dir, "dump store").out, ONCE);
 }

@@ -10,15 +10,20 @@ use wal::disk::Disk;
 use wal::disk::sim::SimDisk;
 use wal::{Options, Store};
 
-/// Wires `config` to the store at `/store` of `disk`, which it makes if there is none.
-pub fn wire(disk: &SimDisk, config: &str, registry: &Registry) -> Wiring {
+/// The plan of `config`, which must have no error.
+pub fn plan(config: &str, registry: &Registry) -> Plan {
     let request = Request {
         file: "",
         agent: None,
         system: &BTreeMap::new(),
     };
     let (plan, findings) = Plan::check(config.as_bytes(), request, registry);
-    let plan = plan.unwrap_or_else(|| panic!("{findings:?}"));
+    plan.unwrap_or_else(|| panic!("{findings:?}"))
+}
+
+/// Wires `config` to the store at `/store` of `disk`, which it makes if there is none.
+pub fn wire(disk: &SimDisk, config: &str, registry: &Registry) -> Wiring {
+    let plan = plan(config, registry);
     let (disk, root): (Arc<dyn Disk>, _) = (Arc::new(disk.clone()), Path::new("/store"));
     let logs = Home::at(root).logs(&plan);
     let mut store = Store::open(disk.clone(), root, &logs, &Options::default()).unwrap();

@@ -197,7 +197,7 @@ fn the_events_of_a_removed_channel_are_kept_named_and_delivered_when_it_returns(
     assert_eq!(flow.agent.run("reload", &[]).code, Some(0));
     let stranded = flow.channel();
     assert_eq!(stranded.pending_events, 100);
-    assert!(stranded.reason.unwrap().contains("flume-wal dump"));
+    assert!(stranded.reason.unwrap().contains("no longer reaches"));
     assert_eq!(
         flow.agent
             .run("dump", &["--channel=c1"])

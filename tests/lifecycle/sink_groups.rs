@@ -115,12 +115,7 @@ fn a_group_delivers_exactly_once_through_kills() {
 /// Leaves a claim of k2 open, and makes its file one that cannot be opened for now.
 fn with_a_claim_in_doubt(processor: &str) -> (Group, impl Fn()) {
     let mut group = Group::new(processor);
-    let is_open = |agent: &Agent| {
-        agent
-            .run("inspect", &[])
-            .stdout
-            .contains("claimed by a sink")
-    };
+    let is_open = |agent: &Agent| agent.inspect().channel("c1").claimed_events > 0;
     // A settlement waits 100 ms for company, so a prompt kill nearly always comes first.
     harness::wait_until("a kill leaves a claim open", || {
         group.agent.start();

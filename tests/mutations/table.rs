@@ -214,6 +214,23 @@ pub const OMISSIONS: &[Mistake] = &[
         )],
     },
     Mistake {
+        name: "requeue an interceptor's dead letter where it lies",
+        file: "src/agent/amend/mod.rs",
+        edits: &[("self.travellers.insert(range)", "self.freed.insert(range)")],
+    },
+    Mistake {
+        name: "move events one log at a time",
+        file: "src/agent/amend/travel.rs",
+        edits: &[(
+            "Round::from_iter(round)",
+            "{
+let mut rest = Round::from_iter(round);
+let last = Round::from_iter(rest.pop_last());
+let _ = group.commit(&rest).map_err(|why| halfway(&why))?;
+last }",
+        )],
+    },
+    Mistake {
         name: "hold two files in reserve",
         file: "wal/src/log/spares.rs",
         edits: &[("RESERVE: usize = 4", "RESERVE: usize = 2")],

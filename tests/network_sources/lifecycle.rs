@@ -23,7 +23,7 @@ fn a_port_in_use_is_reported_and_taken_once_it_is_free() {
     let other = TcpListener::bind(site.port.address()).unwrap();
     site.agent.start();
     site.wait_until_inspect_says("stop what listens there");
-    site.wait_until_inspect_says("c1 is idle: source \"r1\": cannot listen");
+    wait_for_reason(&mut site, "source \"r1\": cannot listen");
     drop(other);
     site.agent.wait_until("the problem is gone", |agent| {
         !agent.run("inspect", &[]).stdout.contains("cannot listen")
@@ -37,10 +37,10 @@ fn a_reload_to_a_port_in_use_is_the_channels_reason() {
     let other = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = other.local_addr().unwrap().port();
     (site.agent).configure(&format!("{}a1.sources.r1.port = {port}\n", site.config));
-    site.wait_until_inspect_says("c1 is idle: source \"r1\": cannot listen");
+    wait_for_reason(&mut site, "source \"r1\": cannot listen");
     assert_eq!(site.agent.run("inspect", &[]).code, Some(0));
     site.agent.configure(&site.config);
-    site.wait_until_inspect_says("c1 is idle: everything is delivered");
+    wait_for_reason(&mut site, "everything is delivered");
 }
 
 #[test]
@@ -119,4 +119,11 @@ fn an_address_under_the_wrong_key_is_pointed_out() {
     let checked = site.agent.run("check", &[]);
     let said = checked.stdout + &checked.stderr;
     assert!(said.contains("without `host` this source listens on all addresses"));
+}
+
+fn wait_for_reason(site: &mut Site, start: &str) {
+    let reason = |agent: &harness::Agent| agent.try_inspect("c1")?.reason;
+    (site.agent).wait_until(start, |agent| {
+        reason(agent).is_some_and(|it| it.starts_with(start))
+    });
 }

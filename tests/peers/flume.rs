@@ -18,6 +18,11 @@ pub struct Flume {
 impl Flume {
     /// Keeps the configuration and the log in `dir`. It does not wait for the agent to be ready.
     pub fn start(dir: &Path, config: &impl Display) -> Flume {
+        Flume::start_with(dir, config, &[])
+    }
+
+    /// The same, with more options for the JVM.
+    pub fn start_with(dir: &Path, config: &impl Display, options: &[String]) -> Flume {
         let home = env::var_os("FLUME_HOME")
             .expect("set FLUME_HOME to the DIR of `tests/peers/fetch-flume DIR`");
         let (conf, log) = (dir.join("flume.conf"), dir.join("flume.log"));
@@ -28,6 +33,7 @@ impl Flume {
         command
             .args(["-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"])
             .arg("-Dfile.encoding=UTF-8")
+            .args(options)
             // Flume keeps file channels and positions under the user's home by default.
             .arg(format!("-Duser.home={}", dir.display()))
             .arg("-cp")

@@ -8,6 +8,7 @@
 mod flume;
 mod generators;
 mod java;
+mod monitoring;
 mod network_clients;
 mod network_sources;
 mod routing;

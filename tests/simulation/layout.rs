@@ -222,7 +222,7 @@ pub fn batch(events: impl Iterator<Item = Event>) -> Batch {
     builder.finish(0)
 }
 
-const PICKY: Component<Box<dyn Interceptor>> = Component {
+pub const PICKY: Component<Box<dyn Interceptor>> = Component {
     name: "picky",
     class: "",
     doc: "",

@@ -2,6 +2,7 @@
 //!
 //! `SIM_POINTS` sets the number of crash points, `SIM_SEED` the first seed.
 
+mod amendments;
 mod buckets;
 mod full_disk;
 mod headers;
@@ -39,6 +40,11 @@ fn a_full_disk_stops_intake_and_nothing_else() {
 #[test]
 fn the_hdfs_sink_finishes_each_event_once_and_leaves_nothing_behind() {
     explore(buckets::run, setting("SIM_POINTS", 10_000) / 20);
+}
+
+#[test]
+fn what_an_operator_does_to_events_is_all_or_nothing_for_each() {
+    explore(amendments::run, setting("SIM_POINTS", 10_000) / 20);
 }
 
 #[test]

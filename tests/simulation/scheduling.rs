@@ -54,7 +54,8 @@ fn a_source_that_waits_for_earlier_puts_says_so() {
         disk.advance(100);
         while wiring.committers[0].step() == Step::Again {}
         status::problems(&wiring.channels[0].view().state()).any(|(subject, problem)| {
-            status::is_whole_source(subject) && problem.text.contains("before the reload")
+            subject == status::source_subject("r1", "")
+                && problem.text.contains("before the reload")
         })
     });
     signal.stop();

@@ -131,11 +131,19 @@ impl Agent {
         succeeded(self.wait_for_exit(STOP_DEADLINE))
     }
 
-    /// Runs the agent with `--drain`. Panics unless it exits with 0.
+    /// Runs the agent with `--drain`. Panics unless it exits with 0, or because a channel that has no
+    /// sink keeps its events.
     #[track_caller]
     pub fn drain(&mut self) -> Exit {
         self.start_with(&["--drain"]);
-        succeeded(self.wait_for_exit(PATIENCE))
+        let exit = self.wait_for_exit(PATIENCE);
+        let keeps =
+            |last: &str| last.starts_with("error: ") && last.contains("has no sink, and keeps");
+        if self.log().lines().last().is_some_and(keeps) {
+            exit
+        } else {
+            succeeded(exit)
+        }
     }
 
     /// Waits for the agent to end, in whatever way.

@@ -18,7 +18,10 @@ pub struct Channel {
     pub pending_events: u64,
     /// Some of the pending events.
     pub staged_events: u64,
+    pub claimed_events: u64,
     pub dead_letters: u64,
+    pub purged_events: u64,
+    pub moved_events: u64,
     pub status: String,
     pub reason: Option<String>,
     #[serde(flatten)]
@@ -73,7 +76,11 @@ impl Channel {
     pub fn assert_balanced(&self) {
         let held = self.pending_events + self.dead_letters;
         let gone = self.books.delivered_events + self.books.lost_events;
-        assert_eq!(self.books.accepted_events, held + gone, "{self:?}");
+        assert_eq!(
+            self.books.accepted_events,
+            held + gone + self.purged_events + self.moved_events,
+            "{self:?}"
+        );
     }
 
     /// Panics unless the books show `events` accepted and delivered, and nothing else.

@@ -1,5 +1,6 @@
 //! The http sink against servers that refuse, stall and vanish.
 
+#[path = "../../common/http_server.rs"]
 mod server;
 
 use std::net::TcpListener;

@@ -1,12 +1,14 @@
 //! The threads of an agent: starts those that a plan needs, and stops those that it does not.
 
+mod amending;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
-use wal::Store;
 use wal::disk::{Disk, OsDisk};
+use wal::{Store, Surveyed};
 
 use super::checkpoints::{self, Checkpoint};
 use super::opening::Opening;
@@ -14,6 +16,7 @@ use super::outline::{Kept, Outline};
 use super::task::{Alarm, Task};
 use super::{Home, Seek, Wiring};
 use crate::channel::{Channel, Failure, Signal};
+use crate::inspect::Probe;
 use crate::plan::Plan;
 
 /// How long sources get to stop, and then sinks. Being cut short is as safe as being killed.
@@ -24,6 +27,7 @@ pub struct Running {
     home: Home,
     draining: bool,
     alarm: Alarm,
+    probe: Arc<Probe>,
     disk: Arc<dyn Disk>,
     store: Arc<Mutex<Option<Store>>>,
     /// False after a reload has failed halfway.
@@ -46,11 +50,12 @@ struct Part {
 
 impl Running {
     /// An agent with nothing in it.
-    pub fn new(home: Home, draining: bool, alarm: Alarm) -> Running {
+    pub fn new(home: Home, draining: bool, alarm: Alarm, probe: Arc<Probe>) -> Running {
         Running {
             home,
             draining,
             alarm,
+            probe,
             disk: Arc::new(OsDisk),
             store: Arc::default(),
             store_is_current: false,
@@ -99,7 +104,8 @@ impl Running {
         self.stop_all_but(&kept, same_logs, false).await;
         if !same_logs {
             self.store_is_current = false;
-            self.open_store(&plan, patient).await?;
+            let (opening, store) = (self.opening(&plan, patient), self.store.clone());
+            tokio::task::spawn_blocking(move || opening.open(&mut store.lock())).await??;
         }
         if let Some((seek, store)) = seek.zip(self.store.lock().as_mut()) {
             seek.commit(&plan, store)?;
@@ -131,6 +137,7 @@ impl Running {
 
     /// Stops everything. What is not delivered stays in its channel.
     pub async fn stop(&mut self) {
+        self.probe.stops();
         let channels = self.channels.clone();
         self.stop_all_but(&Kept::default(), false, true).await;
         let pending: u64 = channels
@@ -143,7 +150,8 @@ impl Running {
     /// Stops sources, then sinks, then logs. Only if we are `exiting` may one that hangs be left
     /// behind: otherwise it and its successor could both deliver a claim.
     async fn stop_all_but(&mut self, kept: &Kept, same_logs: bool, exiting: bool) {
-        let deadline = |patience| Some((Instant::now() + patience, exiting));
+        let probe = self.probe.clone();
+        let deadline = |patience| Some((Instant::now() + patience, (!exiting).then_some(&*probe)));
         self.outline.retain(kept);
         stop(
             &mut self.sources,
@@ -163,10 +171,20 @@ impl Running {
         stop(&mut self.checkpointer, |_| same_logs, None).await;
     }
 
-    async fn open_store(&self, plan: &Plan, patient: bool) -> Result<(), Failure> {
+    /// The logs that are no longer configured.
+    fn retired(&self) -> Vec<Surveyed> {
+        let store = self.store.lock();
+        store
+            .iter()
+            .flat_map(|store| store.retired.clone())
+            .collect()
+    }
+
+    fn opening(&self, plan: &Plan, patient: bool) -> Opening {
         let checkpoint_dir = |channel| self.home.checkpoint_dir(&plan.agent, channel);
-        let opening = Opening {
+        Opening {
             disk: self.disk.clone(),
+            probe: self.probe.clone(),
             home: self.home.clone(),
             logs: self.home.logs(plan),
             in_use: self
@@ -176,9 +194,7 @@ impl Running {
                 .collect(),
             checkpoints: plan.channels.iter().map(checkpoint_dir).collect(),
             patient,
-        };
-        let store = self.store.clone();
-        tokio::task::spawn_blocking(move || opening.open(&mut store.lock())).await?
+        }
     }
 
     fn start(&mut self, plan: Plan, kept: &Kept) {
@@ -196,6 +212,19 @@ impl Running {
         let checkpoints: Vec<_> = checkpoints.collect();
         let wiring = Wiring::beside(kept, &self.channels, plan, store, &self.disk, self.draining);
         self.channels = wiring.channels;
+        let meters = wiring
+            .sources
+            .iter()
+            .map(|(_, intake)| (intake.name().to_owned(), intake.meter().clone()));
+        let sources = meters
+            .zip(wiring.lags)
+            .map(|((name, meter), lag)| (name, (meter, lag)));
+        self.probe.runs(
+            self.channels.clone(),
+            store.retired.clone(),
+            sources,
+            |name| kept.sources.contains(name),
+        );
 
         for (mut source, intake) in wiring.sources {
             let (name, signal) = (intake.name().to_owned(), intake.signal().clone());
@@ -219,7 +248,7 @@ impl Running {
         }
         if self.checkpointer.is_empty() {
             let checkpoint = |(channel, (dir, settings)): (&Channel, _)| {
-                Checkpoint::new(channel.view().clone(), dir, &settings)
+                Checkpoint::new(channel, dir, &settings)
             };
             let checkpoints = self
                 .channels
@@ -255,29 +284,31 @@ impl Running {
 }
 
 /// Stops the parts that are not kept, and waits for them. At the deadline it names those that
-/// hang, and gives them up if the deadline says so. It can be cancelled and called again.
+/// hang: to the probe, if it comes with one, and else it gives them up. It can be cancelled and called again.
 async fn stop(
     parts: &mut Vec<Part>,
     is_kept: impl Fn(&str) -> bool,
-    deadline: Option<(Instant, bool)>,
+    deadline: Option<(Instant, Option<&Probe>)>,
 ) {
     let leaving = || parts.iter().filter(|part| !is_kept(&part.name));
     leaving().for_each(|part| (part.stop)());
     for Part { task, .. } in leaving() {
-        if let Some((deadline, give_up)) = deadline
+        if let Some((deadline, probe)) = deadline
             && timeout_at(deadline, task.ended()).await.is_err()
         {
-            if give_up {
+            let Some(probe) = probe else {
                 tracing::warn!(
                     "{:?} does not stop; the next start takes up what it was doing",
                     task.name
                 );
                 continue;
-            }
-            tracing::warn!(
+            };
+            let text = format!(
                 "{:?} does not stop yet, and the reload waits for it",
                 task.name
             );
+            tracing::warn!("{text}");
+            probe.waits_for(text);
         }
         task.ended().await;
     }

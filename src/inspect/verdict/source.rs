@@ -1,0 +1,121 @@
+//! Findings on one source.
+
+use std::os::unix::fs::MetadataExt;
+
+use super::{Case, Cause, Finding, RISK_AT_INTAKE, Severity};
+use crate::channel::Fault;
+use crate::inspect::ends::SourceProblem;
+use crate::inspect::{SourceReport, SourceState};
+use crate::text::shell_word;
+
+/// The files of a source that get a finding. Its `problems` have them all.
+const NAMED_FILES: usize = 3;
+
+pub(super) fn findings(case: Case, source: &SourceReport) -> Vec<Finding> {
+    let is_of_file =
+        |own: &&SourceProblem| own.subject.contains('/') && own.problem.fault != Fault::Mishaps;
+    let (files, others): (Vec<_>, Vec<_>) = source.problems.iter().partition(is_of_file);
+    let named = files
+        .iter()
+        .take(NAMED_FILES)
+        .map(|own| unreadable(case, own));
+    let mut findings = Vec::from_iter(named);
+    if let Some(last) = findings.last_mut().filter(|_| files.len() > NAMED_FILES) {
+        let more = files.len() - NAMED_FILES;
+        last.summary += &format!(" (--json names {more} more files)");
+    }
+    findings.extend(others.into_iter().map(|own| other(case, source, own)));
+    findings.extend(blocked(case, source));
+    findings
+}
+
+fn unreadable(case: Case, own: &SourceProblem) -> Finding {
+    let risk = "None while the file stays: it is read as soon as it can be.";
+    let finding = Finding::new(
+        Cause::InputUnreadable,
+        Severity::Warning,
+        own.problem.text.clone(),
+        risk,
+    );
+    let path = shell_word(&own.subject);
+
+    let user = case.place.user;
+    let grant = std::fs::metadata(&own.subject)
+        .ok()
+        .zip(user)
+        .and_then(|(file, user)| match (file.uid() == user, file.mode()) {
+            (true, mode) if mode & 0o400 == 0 => Some(format!("chmod u+rX {path}")),
+            (false, mode) if mode & 0o004 == 0 => Some(format!("setfacl -m u:{user}:rX {path}")),
+            _ => None,
+        });
+    match grant {
+        Some(grant) => finding.remedy("Let the agent's user read it", grant),
+        None => finding.remedy(
+            "See what it is, and who may reach it",
+            format!("namei -l {path}"),
+        ),
+    }
+}
+
+fn other(case: Case, source: &SourceReport, own: &SourceProblem) -> Finding {
+    let text = own.problem.text.clone();
+    if !own.subject.is_empty() {
+        let risk = "The source goes on, but events that this concerns may not be stored.";
+        return Finding::new(Cause::SourceMishaps, Severity::Note, text, risk);
+    }
+    let advice = format!(
+        "Mend what the error names; or correct source {:?} in {}, and then",
+        source.name,
+        case.place.file()
+    );
+    let finding = Finding::new(
+        Cause::SourceFailing,
+        Severity::Warning,
+        text,
+        RISK_AT_INTAKE,
+    );
+    finding.of(&source.channels).remedy(advice, case.apply())
+}
+
+fn blocked(case: Case, source: &SourceReport) -> Option<Finding> {
+    let starved = Vec::from_iter(
+        source
+            .channels
+            .iter()
+            .filter(|own| !source.waits_for.contains(own)),
+    );
+    let (name, sibling) = (&source.name, source.waits_for.first()?);
+    if starved.is_empty() || source.state != SourceState::Waiting {
+        return None;
+    }
+    let sibling = case
+        .report
+        .channels
+        .iter()
+        .find(|own| own.name == *sibling)?;
+    let fails = sibling.disk_trouble_since_ms().is_some();
+    let why = if fails { "cannot commit" } else { "is full" };
+    let names = Vec::from_iter(starved.iter().map(|name| format!("{name:?}"))).join(" and ");
+    let summary = format!(
+        "source {name:?} waits for channel {:?}, which {why}, so channel {names} gets nothing either",
+        sibling.name
+    );
+    let finding = Finding::new(
+        Cause::BlockedBySibling,
+        Severity::Warning,
+        summary,
+        RISK_AT_INTAKE,
+    );
+    let finding = finding
+        .of(starved)
+        .remedy(format!("Mend channel {:?}", sibling.name), None);
+    let optional = format!(
+        "Or, if that may miss events, name it in the source's `selector.optional` in {}, and then",
+        case.place.file()
+    );
+    Some(if fails {
+        finding
+    } else {
+        finding.remedy(optional, case.apply())
+    })
+}
