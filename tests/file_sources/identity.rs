@@ -276,3 +276,67 @@ fn a_short_gzip_file_with_the_banner_of_a_vanished_log_is_read() {
     follower.idle(2);
     assert_eq!(follower.bodies().last().unwrap(), "b");
 }
+
+/// Has `app.log.1` read a line at a time, so that the younger files wait unread.
+fn behind_an_elder(logs: &Logs, pattern: &str) -> Follower {
+    logs.append("app.log", "a\nb\nc\n");
+    let mut follower = Follower::new(&logs.dir, pattern);
+    follower.step(1);
+    logs.rename("app.log", "app.log.1");
+    logs.tick();
+    logs.append("app.log", "d\n");
+    follower.scan();
+    follower
+}
+
+#[test]
+fn a_new_log_that_is_copied_and_truncated_unread_ships_once_beside_its_backup() {
+    for pattern in ["app.log", "app.*"] {
+        let logs = Logs::new();
+        let mut follower = behind_an_elder(&logs, pattern);
+        logs.copy("app.log", "app.log.bak");
+        follower.scan();
+        logs.tick();
+        logs.rename("app.log.1", "app.log.2");
+        logs.append("app.log", "e\n");
+        follower.scan();
+        logs.copy("app.log", "app.log.1");
+        follower.scan();
+        follower.step(1);
+        logs.write("app.log", "f\n");
+        follower.idle(2);
+        assert_eq!(follower.bodies().concat(), "abcdef", "{pattern}");
+    }
+}
+
+#[test]
+fn an_empty_generation_lets_no_younger_one_overtake() {
+    let logs = Logs::new();
+    logs.append("app.log.9", "");
+    let mut follower = behind_an_elder(&logs, "app.*");
+    logs.rename("app.log.1", "app.log.3");
+    logs.rename("app.log", "app.log.2");
+    // Its successor is made before its writer is done with it.
+    logs.append("app.log.1", "");
+    logs.tick();
+    logs.append("app.log.2", "e\n");
+    follower.scan();
+    logs.append("app.log.1", "f\n");
+    follower.idle(2);
+    assert_eq!(follower.bodies().concat(), "abcdef");
+}
+
+#[test]
+fn a_compressed_banner_does_not_take_the_position_of_a_replaced_log() {
+    let logs = Logs::new();
+    logs.append("app.log.1", "banner\n");
+    logs.tick();
+    logs.append("app.log", "banner\n");
+    let mut follower = logs.follow("app.*");
+    logs.append("next", "banner\na\n");
+    logs.rename("next", "app.log");
+    logs.compress("app.log.1");
+    follower.crash(0);
+    follower.idle(2);
+    assert_eq!(follower.sorted(), "a banner banner");
+}

@@ -235,7 +235,6 @@ impl World {
         self.replaced.push(File::open(&head).unwrap());
         fs::rename(temporary, head).unwrap();
         self.tell(&format!("replace, up to line {}", self.lines));
-        self.follower.let_pass(Duration::from_secs(1));
     }
 
     /// Deletes the oldest file, once it is shipped. That frees its inode for the next.

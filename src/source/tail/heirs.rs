@@ -37,7 +37,6 @@ impl Engine {
         }
     }
 
-    /// Gives a file that was held as a copy its place among the unread.
     pub(super) fn release_copy(&mut self, id: Id) {
         if self.table[id].record.copy_of.is_some() {
             self.table
@@ -47,18 +46,17 @@ impl Engine {
     }
 
     pub(super) fn inherit(&mut self, id: Id, forebear: Id, packed: bool) {
-        self.release_copy(id);
-        let old = self.table[forebear].record.clone();
-        // A short match may be a banner's. Then the file's own time says more about its age,
-        // unless that is only when it was compressed.
-        let new = &self.table[id];
-        let has_own_time = !packed
-            || new
-                .record
-                .inode
-                .born
-                .is_some_and(|born| new.stamp.modified < born);
-        let takes_rank = !has_own_time || old.position() >= BEYOND_BANNERS;
+        let (new, old) = (&self.table[id], self.table[forebear].record.clone());
+        // A time from before its birth has been kept on purpose. Otherwise it is that of compressing,
+        // or of moving a rotated file; but a short match may be a later generation's banner.
+        let kept = new
+            .record
+            .inode
+            .born
+            .is_some_and(|born| new.stamp.modified < born);
+        let moved = old.rotated && old.position() >= BEYOND_BANNERS;
+        let written = old.written.unwrap_or(old.seen.modified);
+        let written = (!kept && (packed || moved)).then_some(written);
         if new.record.path == old.path && (1..BEYOND_BANNERS).contains(&old.position()) {
             tracing::warn!(
                 "{} was replaced, and begins with the same {} bytes, which are not sent again. \
@@ -76,14 +74,13 @@ impl Engine {
             self.table.edit(id, |it| it.origin = old.origin.clone());
         }
         self.table.edit(id, |record| {
-            record.rank = if takes_rank { old.rank } else { record.rank };
             record.rotated = old.rotated || record.path != old.path;
             (record.read, record.in_long_line) = (old.read, old.in_long_line);
-            record.since = old.since;
+            (record.since, record.written) = (old.since, written);
             // With only a banner in common, the rest may be lines that were not skipped.
             let skipped = old.role == Role::Skipped && record.position() >= BEYOND_BANNERS;
             record.role = if skipped { Role::Skipped } else { Role::Log };
-            record.caught_up = false;
+            (record.copy_of, record.caught_up) = (None, false);
         });
         for copy in self.table.copies_of(forebear) {
             self.table.edit(copy, |record| record.copy_of = Some(id));
@@ -91,6 +88,7 @@ impl Engine {
         self.report_well(&old.path);
         self.forget(forebear);
         self.wake(id);
+        self.rank_by_age(self.table[id].family);
     }
 
     /// Marks all of `id` as read. Its original stays on record, for a longer copy.
@@ -102,9 +100,9 @@ impl Engine {
     ) -> io::Result<()> {
         let len = content.len_up_to(u64::MAX)?;
         let read = Fingerprint::at(content, len)?.unwrap_or_default();
-        let (rank, seen) = (self.table[original].record.rank, self.table[id].stamp);
+        let seen = self.table[id].stamp;
         self.table.edit(id, |record| {
-            (record.read, record.rank, record.seen) = (read, rank, seen);
+            (record.read, record.seen) = (read, seen);
             (record.role, record.copy_of) = (Role::Log, None);
             (record.rotated, record.caught_up) = (true, true);
         });

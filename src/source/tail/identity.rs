@@ -106,7 +106,7 @@ impl Engine {
             };
             match verdict {
                 Verdict::Own => {}
-                Verdict::Heir(forebear) => forebears.push((forebear, tie as u8)),
+                Verdict::Heir(forebear) => forebears.push((forebear, tie)),
                 Verdict::ShortCopy(_) if file.lineage.backup => return Ok(verdict),
                 Verdict::ShortCopy(_) => weaker = weaker.or(Some(verdict)),
                 Verdict::Copy(_)
@@ -119,16 +119,39 @@ impl Engine {
                 Verdict::Copy(_) | Verdict::Undecided => return Ok(verdict),
             }
         }
-        // A file that held only a banner is the start of every other, so the longest match wins.
-        let matched = |it: &Entry| match it.nameless {
-            true => it.stamp.size.max(it.record.position()),
-            false => it.record.position(),
-        };
-        let longest = forebears
+        let best = forebears
             .into_iter()
-            .max_by_key(|&(id, tie)| (matched(&self.table[id]), tie));
-        let heir = longest.map(|(forebear, _)| Verdict::Heir(forebear));
+            .max_by_key(|&(id, tie)| self.likeness(file, id, tie));
+        let heir = best.map(|(forebear, _)| Verdict::Heir(forebear));
         Ok(heir.or(weaker).unwrap_or(Verdict::Own))
+    }
+
+    /// Orders the files that `file` could carry on. One that held only a banner is the start of
+    /// every other, so the longest match wins, unless compression has kept another one's very time.
+    fn likeness(&self, file: &Unread, other: Id, tie: Tie) -> (bool, u64, u8, bool) {
+        let old = &self.table[other];
+        let matched = match old.nameless {
+            true => old.stamp.size.max(old.record.position()),
+            false => old.record.position(),
+        };
+        let is_nearest = file
+            .lineage
+            .stems
+            .first()
+            .is_some_and(|it| **it == *old.record.path);
+        (
+            self.has_time_of(file, other),
+            matched,
+            tie as u8,
+            is_nearest,
+        )
+    }
+
+    /// Compressing and unpacking keep a file's time.
+    fn has_time_of(&self, file: &Unread, other: Id) -> bool {
+        let old = &self.table[other].record;
+        (file.content.is_packed() || old.is_named_packed())
+            && self.table[file.id].stamp.modified == old.seen.modified
     }
 
     /// A stray that has yet to be filled must not be forgotten.
@@ -176,13 +199,13 @@ impl Engine {
         let eligible = |&id: &Id| {
             let other = &table[id].record;
             let orphaned = |of| !table.contains(of) || table[of].record.gone.is_some();
-            let original = other
-                .copy_of
-                .is_none_or(|of| other.gone.is_none() && orphaned(of));
-            let unread_backup = || other.position() == 0 && Lineage::of(&other.path).backup;
+            let is_backup = || Lineage::of(&other.path).backup;
+            // A copy may be a generation by now, if its unread original has been truncated.
+            let may_be_generation = || file.lineage.backup && !is_backup();
+            let stands_alone = |of| other.gone.is_none() && (orphaned(of) || may_be_generation());
             id != file.id
-                && original
-                && (file.lineage.backup || !unread_backup())
+                && other.copy_of.is_none_or(stands_alone)
+                && (file.lineage.backup || other.position() > 0 || !is_backup())
                 && (other.role != Role::Stray || other.gone.is_none())
         };
         let mut found: Vec<_> = ids
@@ -356,8 +379,7 @@ impl Engine {
                 || tie >= Tie::Derived
                 || (tie == Tie::Family && (is_packed || truncated));
         }
-        // gzip and gunzip keep the time.
-        if (is_packed || old.is_named_packed()) && new.stamp.modified == old.seen.modified {
+        if self.has_time_of(file, other) {
             return true;
         }
         let in_time = coexisted && new.stamp.modified <= gone.at;

@@ -347,7 +347,8 @@ impl Engine {
             return false;
         };
         let beside_its_log = self.table.named_at(log).is_some();
-        let succeeded = beside_its_log || self.table.members(entry.family).next() != Some(id);
+        let is_later = |other| self.table[other].stamp.modified > entry.stamp.modified;
+        let succeeded = beside_its_log || self.table.members(entry.family).any(is_later);
         (beside_its_log && !lineage.may_be_sibling())
             || (succeeded && quiet >= self.options.idle_timeout)
     }

@@ -25,6 +25,8 @@ pub struct Record {
     pub inode: Inode,
     /// Of two files in one family, the one of lower rank holds the earlier lines.
     pub rank: u64,
+    /// When its lines were written, if its mtime only says when they were copied.
+    pub written: Option<WallTime>,
     /// Its family has been followed since this mtime. Older rotated files are not ours to read.
     pub since: WallTime,
     pub read: Fingerprint,
@@ -96,6 +98,7 @@ impl Record {
             origin,
             inode,
             rank: 0,
+            written: None,
             since: seen.modified,
             read: Fingerprint::default(),
             in_long_line: false,

@@ -7,6 +7,7 @@ use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::agenda::Slot;
 use super::engine::Engine;
 use super::names::{Family, Lineage, unnumbered};
 use super::record::{Id, Record, Role};
@@ -114,8 +115,9 @@ impl Engine {
         let mut newcomers: Vec<_> = std::mem::take(&mut self.survey.newcomers)
             .into_values()
             .collect();
-        newcomers
-            .sort_by_cached_key(|Newcomer { file, .. }| age(&file.path, file.inode, file.stamp));
+        newcomers.sort_by_cached_key(|Newcomer { file, .. }| {
+            age(&file.path, file.inode, file.stamp, false)
+        });
         let mut families = BTreeSet::new();
         for newcomer in newcomers {
             if self.record_of(&newcomer.file).is_some() {
@@ -135,18 +137,11 @@ impl Engine {
         families
     }
 
-    /// Puts the unread members of `family` in order of age, in whatever order they were found.
+    /// Puts the members of `family` in order of age, in whatever order they were found.
     pub(super) fn rank_by_age(&mut self, family: Family) {
-        let unread = |&id: &Id| {
-            let Entry { record, .. } = &self.table[id];
-            record.gone.is_none() && record.position() == 0 && record.copy_of.is_none()
-        };
-        let mut ids: Vec<Id> = self.table.members(family).filter(unread).collect();
-        let ranks: Vec<u64> = ids
-            .iter()
-            .rev()
-            .map(|&id| self.table[id].record.rank)
-            .collect();
+        let living = |&id: &Id| self.table[id].record.gone.is_none();
+        let mut ids: Vec<Id> = self.table.members(family).filter(living).collect();
+        let ranks = Vec::from_iter(ids.iter().rev().map(|&id| self.table[id].record.rank));
         ids.sort_by_cached_key(|&id| {
             let Entry {
                 record,
@@ -154,13 +149,20 @@ impl Engine {
                 nameless,
                 ..
             } = &self.table[id];
-            let (head, times, count, path) = age(&record.path, record.inode, *stamp);
-            (head && !nameless, times, count, path)
+            let modified = record.written.unwrap_or(stamp.modified);
+            age(
+                &record.path,
+                record.inode,
+                Stamp { modified, ..*stamp },
+                *nameless,
+            )
         });
         for (id, rank) in ids.into_iter().zip(ranks) {
             if self.table[id].record.rank != rank {
                 self.table.edit(id, |record| record.rank = rank);
-                self.wake(id);
+                if let Some(Slot::Ready(_)) = self.agenda.slot(id) {
+                    self.wake(id);
+                }
             }
         }
     }
@@ -190,7 +192,8 @@ impl Engine {
             .numbered(file.inode)
             .all(|id| self.table[id].record.inode != file.inode);
         let came_while_down = self.scan == 1 && self.new_groups.is_empty();
-        entry.created = (is_new_inode && !came_while_down).then_some(self.now);
+        let is_new_log = is_new_inode && self.table.members(entry.family).next().is_none();
+        entry.created = (is_new_log && !came_while_down).then_some(self.now);
         entry.size_at_start = if self.scan == 1 { file.stamp.size } else { 0 };
         (entry.device, entry.scan) = (Some(file.device), self.scan);
         self.table.insert(id, entry);
@@ -213,16 +216,12 @@ fn list(dir: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
     (files, dirs)
 }
 
-type Age = (bool, [Option<WallTime>; 3], Reverse<Option<u16>>, Arc<Path>);
-
 /// Sorts older files first. Within one tick of the clock, a higher count or an earlier date is older.
-fn age(path: &Arc<Path>, inode: Inode, stamp: Stamp) -> Age {
+fn age(path: &Arc<Path>, inode: Inode, stamp: Stamp, nameless: bool) -> impl Ord + use<> {
     let lineage = Lineage::of(path);
+    let in_use = lineage.is_head() && !nameless;
+    // Its time is from before its writer moved over, and its lines will be later than any so far.
+    let empty = stamp.size == 0;
     let times = [Some(stamp.modified), inode.born, Some(stamp.changed)];
-    (
-        lineage.is_head(),
-        times,
-        Reverse(lineage.count),
-        path.clone(),
-    )
+    (in_use, empty, times, Reverse(lineage.count), path.clone())
 }

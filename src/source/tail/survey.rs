@@ -183,7 +183,7 @@ impl Engine {
         for family in reordered {
             self.rank_by_age(family);
         }
-        // An heir may take its forebear's rank, which must happen before a younger file is read.
+        // An heir may take its forebear's age, which must happen before a younger file is read.
         for id in std::mem::take(&mut self.survey.contested) {
             self.identify_early(id);
         }
@@ -298,12 +298,13 @@ impl Engine {
         if was_down {
             entry.size_at_start = file.stamp.size;
         }
+        let has_shrunk = file.stamp.size < entry.stamp.size;
         if entry.observe(file.stamp, self.now) || moved || returned {
             // An empty file gives no sign of having been filled, copied and truncated meanwhile.
             // Nor does one that held only a banner, which it gets again.
             let position = entry.record.position();
             let blind = position == 0 || (was_down && position < BEYOND_BANNERS);
-            if blind && !entry.is_just_made(self.now) {
+            if blind && (has_shrunk || !entry.is_just_made(self.now)) {
                 self.stir_if_live(&file.path);
             }
             self.wake(id);

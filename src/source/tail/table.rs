@@ -31,7 +31,7 @@ pub struct Entry {
     pub nameless: bool,
     /// The watcher saw its name unlinked.
     pub unlinked: bool,
-    /// When it was found, if it began as a new inode in this run.
+    /// When it was found, if it began in this run as the first file of its family.
     pub created: Option<Instant>,
     /// Its first read has been put off once, for a search of its directory.
     pub searched: bool,
