@@ -18,6 +18,9 @@ const BUDGET_BYTES: usize = 8 << 20;
 /// What a put costs of the budget beyond its events.
 const PUT_OVERHEAD_BYTES: usize = 512;
 
+/// Unlike events, positions are copied on their way into the log, each into allocations of its own.
+const POSITION_COPIES: usize = 6;
+
 /// A batch, and where it goes.
 pub struct Routed {
     /// The events.
@@ -142,7 +145,8 @@ impl Inlet {
         let batch_bytes: usize = routed.iter().map(|routed| routed.batch.bytes()).sum();
         let position_bytes = positions
             .iter()
-            .map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len));
+            .map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len))
+            .map(|bytes| bytes * POSITION_COPIES);
         let cost =
             (PUT_OVERHEAD_BYTES + batch_bytes + position_bytes.sum::<usize>()).min(BUDGET_BYTES);
         let shares = self.shares(routed, positions);
