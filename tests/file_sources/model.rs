@@ -13,6 +13,11 @@ use harness::Scratch;
 use crate::follower::{Follower, options};
 use crate::site::{SUFFIXES, append, pack};
 
+/// Stories that took thousands of runs to find. They hold for as long as [`World`] draws as it does.
+const ONCE_FAILED: [u64; 8] = [
+    1000374, 1000407, 1001025, 2001175, 3001566, 4001423, 5001864, 5003488,
+];
+
 struct World {
     rng: Rng,
     dir: Scratch,
@@ -45,7 +50,7 @@ fn random_rotations_and_crashes_neither_lose_nor_repeat_a_line() {
         println!("MODEL_SEED={seed}\n{}\n{fault}\n", world.story.join("\n"));
         Some(seed)
     };
-    let seeds = first..first + harness::scaled(150);
+    let seeds = (first..first + harness::scaled(150)).chain(ONCE_FAILED);
     assert_eq!(Vec::from_iter(seeds.filter_map(run)), [0; 0]);
 }
 

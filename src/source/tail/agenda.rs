@@ -1,6 +1,6 @@
 //! Which file gets the next turn, and which wait for a time.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::time::Instant;
 
@@ -9,7 +9,7 @@ use super::record::Id;
 /// Turns go round by rank, one block each, so a busy file cannot keep a quiet one waiting.
 #[derive(Default)]
 pub struct Agenda {
-    slots: HashMap<Id, Slot>,
+    slots: BTreeMap<Id, Slot>,
     ready: BTreeSet<(u64, Id)>,
     timers: BTreeSet<(Instant, Id)>,
     last_turn: Option<(u64, Id)>,

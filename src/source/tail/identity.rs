@@ -114,6 +114,11 @@ impl Engine {
                         && !file.lineage.backup
                         && self.table[other].is_named() =>
                 {
+                    // The tie may be weak only because a name on record is out of date.
+                    if !self.is_in_place(other) {
+                        self.survey.displaced.insert(other);
+                        return Ok(Verdict::Undecided);
+                    }
                     weaker = weaker.or(Some(verdict))
                 }
                 Verdict::Copy(_) | Verdict::Undecided => return Ok(verdict),
@@ -226,6 +231,9 @@ impl Engine {
             Err(error) if !is_absent(&error) => return Ok(Verdict::Own),
             _ => return Ok(self.after_a_look_at(other)),
         };
+        if self.is_short_and_rewritten(other, &original) {
+            return Ok(self.after_a_look_at(other));
+        }
         if file.lineage.staged && tie == Tie::Derived && self.table[other].is_named() {
             return Ok(Verdict::Copy(other));
         }

@@ -43,7 +43,7 @@ impl Engine {
     pub(super) fn read_block(&mut self, id: Id, content: &mut Content) -> io::Result<()> {
         let entry = &mut self.table[id];
         let position = entry.record.position();
-        let mut glimpse = std::mem::take(&mut entry.glimpse);
+        let mut glimpse = entry.glimpse.take().map(|it| *it).unwrap_or_default();
         let must_sync = !entry.synced && content.most_after(position) > 0;
         // A sync can take long enough for a whole rotation.
         if position == 0 && must_sync && glimpse.position() == 0 {

@@ -36,7 +36,7 @@ pub struct Entry {
     /// Its first read has been put off once, for a search of its directory.
     pub searched: bool,
     /// How it began before that search, which is what the first read must find.
-    pub glimpse: Fingerprint,
+    pub glimpse: Option<Box<Fingerprint>>,
     /// The number of the last scan that saw it.
     pub scan: u32,
     pub pace: Pace,
@@ -68,7 +68,7 @@ impl Entry {
             unlinked: false,
             created: None,
             searched: false,
-            glimpse: Fingerprint::default(),
+            glimpse: None,
             scan: 0,
             pace: Pace::default(),
             held: None,

@@ -43,7 +43,7 @@ impl Engine {
         let mut changed = false;
         if !settled && let Ok(Some(mut content)) = self.reopen(id) {
             let entry = &mut self.table[id];
-            entry.glimpse = content.glimpse().unwrap_or_default();
+            entry.glimpse = content.glimpse().ok().map(Box::new);
             let metadata = content.file().metadata();
             changed = metadata.is_ok_and(|it| Stamp::of(&it) != entry.stamp);
         }
@@ -223,9 +223,10 @@ impl Engine {
     }
 
     /// Whether it was truncated unseen and has got the same bytes again, few enough to be new lines.
-    fn is_short_and_rewritten(&self, id: Id, content: &Content) -> bool {
+    pub(super) fn is_short_and_rewritten(&self, id: Id, content: &Content) -> bool {
         let Entry { record, stamp, .. } = &self.table[id];
         (1..BEYOND_BANNERS).contains(&stamp.size)
+            && !content.is_packed()
             && record.caught_up
             && record.position() == stamp.size
             && input::is_rewritten(content.file(), record.seen, *stamp)

@@ -2,7 +2,8 @@
 //!
 //! Invariant: it never says more than has been committed, so whoever resumes from it loses nothing.
 
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -34,8 +35,8 @@ pub struct PositionFile<'a> {
     expected: bool,
     /// The latest put that the file does not reflect.
     unwritten: Option<Receipt>,
-    /// Positions that are written once their put is durable.
-    waiting: Option<(Receipt, Vec<u8>)>,
+    /// The put after which a draft takes the file's place, and how writing that draft went.
+    waiting: Option<(Receipt, io::Result<()>)>,
     next: Instant,
 }
 
@@ -63,12 +64,8 @@ impl<'a> PositionFile<'a> {
         }
     }
 
-    fn write(&mut self, path: &Path, json: &[u8]) {
-        let mut temporary = path.as_os_str().to_owned();
-        temporary.push(".tmp");
-        let result = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-        let result = result.and_then(|()| std::fs::write(&temporary, json));
-        let result = result.and_then(|()| std::fs::rename(&temporary, path));
+    fn publish(&mut self, path: &Path, drafted: io::Result<()>) {
+        let result = drafted.and_then(|()| fs::rename(draft_of(path), path));
         self.expected = result.is_ok();
         let text = |error| {
             let remedy = "Only other readers of it are affected; fix or remove `positionFile`";
@@ -112,7 +109,7 @@ impl Bystander for PositionFile<'_> {
         if last || (started >= self.next && self.waiting.is_none()) {
             self.notice_deletion();
             if let Some(receipt) = self.unwritten.take() {
-                self.waiting = Some((receipt, json(engine)));
+                self.waiting = Some((receipt, write_draft(path, engine)));
                 self.next = started + self.interval.max(started.elapsed() * SPACING);
             }
         }
@@ -123,8 +120,8 @@ impl Bystander for PositionFile<'_> {
             }
             receipt.is_done()
         };
-        if let Some((_, json)) = self.waiting.take_if(is_durable) {
-            self.write(path, &json);
+        if let Some((_, drafted)) = self.waiting.take_if(is_durable) {
+            self.publish(path, drafted);
         }
         match self.waiting {
             Some(_) => Some(started + Duration::from_millis(100)),
@@ -134,7 +131,7 @@ impl Bystander for PositionFile<'_> {
 }
 
 fn read(path: &Path) -> io::Result<Vec<Imported>> {
-    let bytes = std::fs::read(path)?;
+    let bytes = fs::read(path)?;
     if bytes.is_empty() {
         return Ok(Vec::new());
     }
@@ -147,13 +144,18 @@ fn read(path: &Path) -> io::Result<Vec<Imported>> {
     Ok(imported.collect())
 }
 
-fn json(engine: &Engine) -> Vec<u8> {
+fn draft_of(path: &Path) -> PathBuf {
+    path.with_added_extension("tmp")
+}
+
+fn write_draft(path: &Path, engine: &Engine) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let positions = engine.offsets().map(|it| Position {
         inode: it.inode,
         pos: it.position,
         file: it.path.to_string_lossy().into(),
     });
-    let mut json = serde_json::Serializer::new(Vec::new());
-    json.collect_seq(positions).expect("plain data");
-    json.into_inner()
+    let mut json = serde_json::Serializer::new(BufWriter::new(File::create(draft_of(path))?));
+    json.collect_seq(positions)?;
+    json.into_inner().flush()
 }
