@@ -5,11 +5,14 @@
 
 #[path = "../common/simulated.rs"]
 mod simulated;
+#[cfg(feature = "http-source")]
+mod sources;
 mod write;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use flume_wal::channel::Step;
 use flume_wal::plan::Registry;
@@ -27,8 +30,15 @@ const CONFIG: &str = "a1.sources = r1\na1.channels = c1 c2\na1.sinks = k1\n\
 /// The files of a version's fixture, by their paths in it.
 fn fixture(version: u32) -> BTreeMap<PathBuf, Vec<u8>> {
     let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/format/v{version}"));
-    if version == VERSION && !dir.exists() && std::env::var_os("WRITE_FIXTURE").is_some() {
-        write::fixture(&dir);
+    if version == VERSION && std::env::var_os("WRITE_FIXTURE").is_some() {
+        static WRITE: Once = Once::new();
+        WRITE.call_once(|| {
+            if !dir.exists() {
+                write::fixture(&dir);
+                #[cfg(feature = "http-source")]
+                sources::add_to_fixture(&dir);
+            }
+        });
     }
     assert!(dir.exists(), "format {version} has no fixture");
     contents(&dir)
@@ -44,12 +54,16 @@ fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     files_under(dir).into_iter().map(read).collect()
 }
 
-/// An agent on a copy of the fixture, whose sink discards.
-fn agent_on(files: &BTreeMap<PathBuf, Vec<u8>>, dir: &Path) -> Agent {
+fn unpack(files: &BTreeMap<PathBuf, Vec<u8>>, dir: &Path) {
     for (path, bytes) in files {
         fs::create_dir_all(dir.join(path).parent().unwrap()).unwrap();
         fs::write(dir.join(path), bytes).unwrap();
     }
+}
+
+/// An agent on a copy of the fixture, whose sink discards.
+fn agent_on(files: &BTreeMap<PathBuf, Vec<u8>>, dir: &Path) -> Agent {
+    unpack(files, dir);
     let config = CONFIG
         .replace("file_roll", "null")
         .replace("a1.sinks.k1.sink.directory = /out\n", "");

@@ -100,23 +100,26 @@ fn commit(wiring: &Wiring) {
     while wiring.committers[0].step() == Step::Again {}
 }
 
-/// Leaves out the spare files, and the zeros at the end of segments.
+/// Leaves out the spare files.
 fn copy_out(image: &Image, path: &Path, to: &Path) {
-    let target = to.join(path.strip_prefix("/").unwrap());
-    let Ok(mut bytes) = image.read(path) else {
-        fs::create_dir_all(target).unwrap();
-        return image
+    match image.read(path) {
+        Ok(_)
+            if path
+                .extension()
+                .is_some_and(|extension| extension == "spare") => {}
+        Ok(bytes) => file(&to.join(path.strip_prefix("/").unwrap()), bytes),
+        Err(_) => image
             .children(path)
             .iter()
-            .for_each(|child| copy_out(image, child, to));
-    };
+            .for_each(|child| copy_out(image, child, to)),
+    }
+}
+
+/// Leaves out the zeros at the end of a segment.
+pub fn file(path: &Path, mut bytes: Vec<u8>) {
     while bytes.len() > 4096 && bytes.ends_with(&[0; 4096]) {
         bytes.truncate(bytes.len() - 4096);
     }
-    if path
-        .extension()
-        .is_none_or(|extension| extension != "spare")
-    {
-        fs::write(target, bytes).unwrap();
-    }
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, bytes).unwrap();
 }

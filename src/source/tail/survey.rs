@@ -184,7 +184,11 @@ impl Engine {
             self.rank_by_age(family);
         }
         // An heir may take its forebear's age, which must happen before a younger file is read.
-        for id in std::mem::take(&mut self.survey.contested) {
+        let mut contested = Vec::from_iter(std::mem::take(&mut self.survey.contested));
+        contested.retain(|&id| self.table.contains(id));
+        // A backup inherits only what the log itself, or its rotated copy, does not.
+        contested.sort_by_cached_key(|&id| Lineage::of(&self.table[id].record.path).backup);
+        for id in contested {
             self.identify_early(id);
         }
     }
