@@ -21,6 +21,9 @@ pub const CHANNEL: &str = "channel";
 /// The subject of the problem that a new configuration was rejected.
 pub const RELOAD: &str = "reload";
 
+/// The thing that a source has a problem with while one of its interceptors cannot run.
+pub const INTERCEPTORS: &str = "its interceptors";
+
 /// How long sinks must fail or hang, with events pending, for a channel to be stuck.
 pub const STUCK_MS: u64 = 10_000;
 

@@ -185,6 +185,12 @@ fn last_error(
     )
 }
 
+impl SourceProblem {
+    pub(super) fn stops_source(&self) -> bool {
+        ["", status::INTERCEPTORS].contains(&&*self.subject)
+    }
+}
+
 impl SourceReport {
     /// The sources that feed `channels`.
     pub(super) fn all(
@@ -202,9 +208,9 @@ impl SourceReport {
         fed.into_values().map(source).collect()
     }
 
-    /// Why it does not run at all.
+    /// Why it takes no events at all.
     pub fn failure(&self) -> Option<&Problem> {
-        let whole = self.problems.iter().find(|own| own.subject.is_empty());
+        let whole = self.problems.iter().find(|own| own.stops_source());
         whole.map(|own| &own.problem)
     }
 

@@ -8,7 +8,7 @@ use wal::{Origin, Owned, Rejection};
 
 use super::lineage::{inheritance, without_lineage};
 use super::{Receipt, Saved, Signal, Source, Stopped};
-use crate::channel::status::{Reporter, source_subject};
+use crate::channel::status::{INTERCEPTORS, Reporter, source_subject};
 use crate::channel::{Counter, Failure, Fault, Inlet, Meter, Recall, Routed, Target};
 use crate::event::Batch;
 use crate::interceptor::Chain;
@@ -24,9 +24,6 @@ const HEALTHY_MS: u64 = 10_000;
 
 /// How long a source waits for earlier puts before it says so.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
-
-/// The subject of the problem that an interceptor cannot run.
-const INTERCEPTORS: &str = "its interceptors";
 
 /// Events, with the changes to the source's state that go with them. All of it is committed or none.
 #[derive(Debug, Default)]

@@ -153,3 +153,74 @@ fn dead_letters_that_hold_a_channel_up_are_moved_to_a_file() {
         .stdout;
     assert_eq!(exported.matches("answered 400").count(), 2, "{exported}");
 }
+
+#[test]
+fn a_sink_with_a_file_open_is_not_stuck_whatever_its_standby_does() {
+    let mut site = Watched::new();
+    let closed = Port::free();
+    let never_rolls =
+        "type = hdfs\nhdfs.rollInterval = 86400\nhdfs.rollCount = 0\nhdfs.rollSize = 0";
+    let config = site.flow(
+        "",
+        &format!(
+            "{never_rolls}\nhdfs.path = file://{}/out",
+            site.dir.display()
+        ),
+    );
+    site.start_on(&config.sink("k2", "c1", &posting_to(closed.address())));
+    let mut sent = 0;
+    harness::wait_until("the file is old", || {
+        site.input.append(sent..sent + 1);
+        sent += 1;
+        let report = site.report();
+        let channel = named(&report, "channels", "c1");
+        assert_ne!(channel["status"], "stuck", "{report:#}");
+        assert_ne!(report["findings"][0]["cause"], "sink_slow", "{report:#}");
+        channel["oldest_age_ms"].as_u64() > Some(13_000)
+    });
+    site.wait_for("all is staged", |report| {
+        report["channels"][0]["staged_events"] == sent
+    });
+    harness::wait_until("Flume's alerts see them go", || {
+        let metrics = site.get("/metrics").1;
+        metrics.contains(&format!("\"EventDrainSuccessCount\":\"{sent}\""))
+            && metrics.contains("\"ChannelSize\":\"0\"")
+    });
+}
+
+#[test]
+fn a_next_tier_that_does_not_answer_hangs_and_one_that_is_down_refuses() {
+    let mut site = Watched::new();
+    let (port, closed) = (Port::free(), Port::free());
+    let mut next = Watched::new();
+    next.start_on(
+        &harness::Config::new()
+            .source("r1", "c1", &port.source("avro"))
+            .channel("c1", "type = file"),
+    );
+    let config = site
+        .tail("c1 c2")
+        .channel("c1", "type = file")
+        .channel("c2", "type = file");
+    let config = config.sink(
+        "k1",
+        "c1",
+        &(port.sink("avro") + "request-timeout = 600000"),
+    );
+    site.input.append(0..10);
+    site.start_on(&config.sink("k2", "c2", &closed.sink("avro")));
+    site.wait_until_delivered("c1", 10);
+    next.agent.process().signal(harness::Signal::STOP);
+    site.input.append(10..20);
+    assert_eq!(
+        site.finding("destination_hanging", "critical")["channels"][0],
+        "c1"
+    );
+    assert_eq!(
+        site.finding("destination_refusing", "critical")["channels"][0],
+        "c2"
+    );
+    assert_eq!(named(&site.report(), "sinks", "k1")["in_doubt_events"], 10);
+    next.agent.process().signal(harness::Signal::CONT);
+    site.wait_until_delivered("c1", 20);
+}

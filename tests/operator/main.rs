@@ -2,12 +2,12 @@
 //! and the monitoring port.
 
 mod amendments;
-#[cfg(feature = "http-sink")]
+#[cfg(all(feature = "http-sink", feature = "monitor-http"))]
 mod destinations;
 mod looking;
 #[cfg(feature = "monitor-http")]
 mod monitoring;
-#[cfg(feature = "http-sink")]
+#[cfg(all(feature = "http-sink", feature = "monitor-http"))]
 #[expect(dead_code, reason = "the http sink's own tests use the rest")]
 #[path = "../common/http_server.rs"]
 mod server;

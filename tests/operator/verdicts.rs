@@ -342,3 +342,12 @@ fn a_stranded_backlog_is_moved_in_order_whether_or_not_the_agent_runs() {
         site.wait_until_well();
     }
 }
+
+#[test]
+fn a_command_that_has_failed_for_good_needs_an_operator() {
+    let mut site = Watched::new();
+    let config = harness::Config::new().source("r1", "c1", "type = exec\ncommand = false");
+    site.start_on(&config.channel("c1", "type = file"));
+    site.finding("source_failing", "warning");
+    assert_eq!(site.agent.run("inspect", &[]).code, Some(0));
+}

@@ -1,6 +1,7 @@
-//! Flume's own /metrics as the judge of ours.
+//! Flume's own /metrics and its own datagrams for Ganglia as the judge of ours.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::UdpSocket;
 
 use harness::{Agent, Config, Http, Port, RolledFiles, Scratch, TailedFile};
 
@@ -10,7 +11,7 @@ use crate::flume::Flume;
 type Metrics = BTreeMap<String, BTreeMap<String, String>>;
 
 /// The counters whose values do not depend on the size of batches or on the time.
-const COMPARABLE: [&str; 12] = [
+const COMPARABLE: [&str; 14] = [
     "Type",
     "StopTime",
     "Open",
@@ -23,6 +24,8 @@ const COMPARABLE: [&str; 12] = [
     "EventPutSuccessCount",
     "EventTakeSuccessCount",
     "EventDrainSuccessCount",
+    "ConnectionCreatedCount",
+    "ConnectionClosedCount",
 ];
 
 /// Seven events go to a file, and to a channel that keeps them.
@@ -41,7 +44,7 @@ fn config(dir: &std::path::Path) -> Config {
                 dir.display()
             ),
         )
-        .sink("k1", "c1", &output.properties())
+        .sink("k1", "c1", &(output.properties() + "sink.rollInterval = 0"))
 }
 
 fn finished_metrics(port: &Port) -> Option<Metrics> {
@@ -89,4 +92,50 @@ fn the_json_has_all_of_flumes_names_and_its_values() {
             assert_eq!(ours[component][name], *value, "{component} {name}");
         }
     }
+}
+
+#[test]
+fn the_datagrams_for_ganglia_are_flumes_in_both_formats() {
+    for (is_old, datagrams) in [(false, 2), (true, 1)] {
+        let dir = Scratch::new();
+        let sockets = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
+        let options = |socket: &UdpSocket| {
+            let (hosts, format) = (
+                format!("hosts={}", socket.local_addr().unwrap()),
+                format!("isGanglia3={is_old}"),
+            );
+            ["type=ganglia", "pollFrequency=1", &hosts, &format]
+                .map(|own| format!("-Dflume.monitoring.{own}"))
+        };
+        let _flume = Flume::start_with(
+            &dir.join("flume"),
+            &config(&dir.join("flume")),
+            &options(&sockets[0]),
+        );
+        let mut agent = Agent::new(BINARY, &dir, &config(&dir));
+        agent.start_with(&options(&sockets[1]).each_ref().map(String::as_str));
+        for metric in ["flume.SINK.k1.Type", "flume.SOURCE.r1.StopTime"] {
+            let [theirs, ours] = sockets
+                .each_ref()
+                .map(|socket| distinct(socket, metric, datagrams));
+            assert_eq!(ours, theirs, "{metric}");
+        }
+    }
+}
+
+/// The first `count` different datagrams that name `metric`.
+fn distinct(socket: &UdpSocket, metric: &str, count: usize) -> BTreeSet<Vec<u8>> {
+    socket.set_read_timeout(Some(harness::PATIENCE)).unwrap();
+    let (mut found, mut buffer) = (BTreeSet::new(), [0; 1500]);
+    harness::wait_until("they have come", || {
+        for _ in 0..100 {
+            let len = socket.recv(&mut buffer).unwrap();
+            found.extend(
+                memchr::memmem::find(&buffer[..len], metric.as_bytes())
+                    .map(|_| buffer[..len].to_vec()),
+            );
+        }
+        found.len() == count
+    });
+    found
 }

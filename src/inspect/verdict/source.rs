@@ -1,5 +1,6 @@
 //! Findings on one source.
 
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 
 use super::{Case, Cause, Finding, RISK_AT_INTAKE, Severity};
@@ -30,7 +31,7 @@ pub(super) fn findings(case: Case, source: &SourceReport) -> Vec<Finding> {
 }
 
 fn unreadable(case: Case, own: &SourceProblem) -> Finding {
-    let risk = "None while the file stays: it is read as soon as it can be.";
+    let risk = "What has not been read of it is lost if it is deleted, truncated or damaged. Else it is only late.";
     let finding = Finding::new(
         Cause::InputUnreadable,
         Severity::Warning,
@@ -39,17 +40,19 @@ fn unreadable(case: Case, own: &SourceProblem) -> Finding {
     );
     let path = shell_word(&own.subject);
 
-    let user = case.place.user;
-    let grant = std::fs::metadata(&own.subject)
-        .ok()
-        .zip(user)
-        .and_then(|(file, user)| match (file.uid() == user, file.mode()) {
-            (true, mode) if mode & 0o400 == 0 => Some(format!("chmod u+rX {path}")),
-            (false, mode) if mode & 0o004 == 0 => Some(format!("setfacl -m u:{user}:rX {path}")),
-            _ => None,
-        });
+    let file = std::fs::metadata(&own.subject);
+    let grant = match (&file, case.place.user) {
+        (Err(error), _) if error.kind() == ErrorKind::NotFound => return finding,
+        (Ok(file), Some(user)) if file.uid() == user => {
+            (file.mode() & 0o400 == 0).then(|| format!("chmod u+rX {path}"))
+        }
+        (Ok(file), Some(user)) => {
+            (file.mode() & 0o004 == 0).then(|| format!("setfacl -m u:{user}:rX {path}"))
+        }
+        _ => None,
+    };
     match grant {
-        Some(grant) => finding.remedy("Let the agent's user read it", grant),
+        Some(grant) => finding.remedy("If the agent's user may not read it, allow that", grant),
         None => finding.remedy(
             "See what it is, and who may reach it",
             format!("namei -l {path}"),
@@ -59,7 +62,7 @@ fn unreadable(case: Case, own: &SourceProblem) -> Finding {
 
 fn other(case: Case, source: &SourceReport, own: &SourceProblem) -> Finding {
     let text = own.problem.text.clone();
-    if !own.subject.is_empty() {
+    if own.problem.fault == Fault::Mishaps {
         let risk = "The source goes on, but events that this concerns may not be stored.";
         return Finding::new(Cause::SourceMishaps, Severity::Note, text, risk);
     }
@@ -68,12 +71,12 @@ fn other(case: Case, source: &SourceReport, own: &SourceProblem) -> Finding {
         source.name,
         case.place.file()
     );
-    let finding = Finding::new(
-        Cause::SourceFailing,
-        Severity::Warning,
-        text,
-        RISK_AT_INTAKE,
-    );
+    // A command that is started again, say, fails for a moment only.
+    let severity = match own.stops_source() || case.is_old(own.problem.since_ms) {
+        true => Severity::Warning,
+        false => Severity::Note,
+    };
+    let finding = Finding::new(Cause::SourceFailing, severity, text, RISK_AT_INTAKE);
     finding.of(&source.channels).remedy(advice, case.apply())
 }
 

@@ -19,7 +19,7 @@ use wal::disk::{Access, Disk, File, Open, Space, create_dirs};
 
 use super::page_cache;
 use super::serializer::{self, Serializer};
-use super::{Appetite, Events, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
+use super::{Appetite, Counter, Events, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
 use crate::declarations;
 use extent::{Content, Extent};
@@ -237,6 +237,12 @@ impl FileRoll {
         let parent = path.parent().unwrap_or(&self.directory);
         disk.sync_dir(parent).doing("sync", parent)?;
         header::keep_promise(stage)?;
+        // Flume counts files as connections. Each closes the one before it.
+        let before = stage.meter().read().count(Counter::ConnectionCreatedCount);
+        stage
+            .meter()
+            .set(Counter::ConnectionCreatedCount, before + 1);
+        stage.meter().set(Counter::ConnectionClosedCount, before);
         let written = header.map_or(0, |header| header.len() as u64);
         Ok(Output {
             serializer,

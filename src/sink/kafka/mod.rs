@@ -19,7 +19,9 @@ use serde::{Deserialize, Serialize};
 use wal::disk::Disk;
 use wal::{Ranges, Sequence, codec};
 
-use super::{Appetite, Events, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage};
+use super::{
+    Appetite, Counter, Events, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage,
+};
 use crate::kafka::{self, Client};
 
 use limits::Limits;
@@ -152,6 +154,10 @@ impl Sink for Kafka {
                 }
             }
         }
+        claim.meter().add(
+            Counter::KafkaEventSendTimer,
+            began.elapsed().as_millis() as u64,
+        );
         self.window = match began.elapsed() < CLAIM_TIME {
             true => CLAIM_EVENTS.min(2 * window),
             false => events.div_ceil(2),
@@ -227,6 +233,7 @@ impl Kafka {
         setback: producer::Setback,
         mut progress: Progress,
     ) -> Result<Outcome, Failure> {
+        claim.meter().add(Counter::RollbackCount, 1);
         self.was_fenced = setback.trouble.code == Code::Fenced;
         let result = match self.limits.learn(load, &setback.failed) {
             None => Err(setback.trouble.failure()),
