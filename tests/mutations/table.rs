@@ -235,4 +235,33 @@ last }",
         file: "wal/src/log/spares.rs",
         edits: &[("RESERVE: usize = 4", "RESERVE: usize = 2")],
     },
+    Mistake {
+        name: "claim an hdfs file whose name is not durable",
+        file: "src/sink/hdfs/store.rs",
+        edits: &[(
+            "persist(&*self.fs, volume, directories, self.threads)?;",
+            "drop(directories);",
+        )],
+    },
+    Mistake {
+        name: "settle an hdfs file whose rename is not durable",
+        file: "src/sink/hdfs/claim.rs",
+        edits: &[(
+            "persist(&*fs, volume, directories, volumes.threads)?;",
+            "drop(directories);",
+        )],
+    },
+    Mistake {
+        name: "forget an hdfs file whose removal is not durable",
+        file: "src/sink/hdfs/notes.rs",
+        edits: &[(
+            "persist(&*fs, volume, directories, volumes.threads)?;",
+            "drop(directories);",
+        )],
+    },
+    Mistake {
+        name: "create an hdfs file that is not noted",
+        file: "src/sink/hdfs/store.rs",
+        edits: &[("intents.chain(", "intents.take(0).chain(")],
+    },
 ];

@@ -162,6 +162,10 @@ impl Buckets {
             .min()
     }
 
+    pub fn len(&self) -> usize {
+        self.by_key.len()
+    }
+
     /// Those of one bucket come in order.
     pub fn files(&mut self) -> impl Iterator<Item = &mut File> {
         let open = self

@@ -5,6 +5,7 @@ use wal::{Ranges, codec};
 
 use super::fs::{Doing, Fate, Left, Sealed, Volumes, persist};
 use super::location::Volume;
+use super::names::Layout;
 use super::notes::{self, Leftovers};
 use super::runs::Runs;
 use super::workers;
@@ -29,19 +30,22 @@ pub fn token(volume: &Volume, files: Vec<Sealed>, runs: Vec<Runs>) -> Vec<u8> {
 }
 
 /// Finishes `claim`, and tells whether all its files made it. Those that did not are added to
-/// `leftovers`. `own` is where the sink writes now.
+/// `leftovers`.
 pub fn finish(
     claim: &mut OpenClaim,
-    own: &Volume,
+    layout: &Layout,
     volumes: &mut Volumes,
     leftovers: &mut Leftovers,
 ) -> Result<(Outcome, bool), Failure> {
     let Some(Token::Files(volume, files, runs)) = codec::decode(claim.token()) else {
         return Ok((Outcome::Unknown, true));
     };
+    let is_elsewhere = |file: &Sealed| !file.name.temporary.starts_with(&layout.root);
+    let has_left =
+        volume != layout.volume || (volume == Volume::Local && files.iter().any(is_elsewhere));
     let fates = match publish(&volume, &files, claim, volumes) {
         // A place that the sink has left must not hold up the one that it has now.
-        Err(_) if volume != *own => return Ok((Outcome::Unknown, true)),
+        Err(_) if has_left => return Ok((Outcome::Unknown, true)),
         fates => fates?,
     };
     let with_fates = || files.iter().zip(&fates);
@@ -96,4 +100,31 @@ fn publish(
     let directories = files.iter().flat_map(|file| file.name.directories());
     persist(&*fs, volume, directories, volumes.threads)?;
     Ok(fates)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each number is a little-endian `u64`, but for the variants, the checksum and the flags.
+    const FIRST_FORMAT: &[u8] = b"\0\0\0\0\x02\0\0\0\x01\0\0\0\0\0\0\0b\x01\0\0\0\0\0\0\0\
+        \x01\0\0\0\0\0\0\0t\x02\0\0\0\0\0\0\0f.\x07\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0.x\
+        \x09\0\0\0\0\0\0\0\x05\0\0\0\x06\0\0\0\0\0\0\0\
+        \x01\x01\0\0\0\0\0\0\0i\x01\0\0\0\0\0\0\0g\x01\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0p\
+        \x01\x01\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\x04\x02\x02\0\0\0\0\0\0\0\
+        \x03\0\0\0\0\0\0\0\x05\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0";
+
+    #[test]
+    fn a_token_of_the_first_format_is_read() {
+        let Token::Files(volume, files, runs) = codec::decode(FIRST_FORMAT).unwrap();
+        let (file, upload) = (&files[0], files[0].upload.as_ref().unwrap());
+        assert_eq!(volume, Volume::S3("b".into()));
+        assert_eq!(
+            [&file.name.temporary, &file.name.finished(0)],
+            ["t", "f.7.x"]
+        );
+        assert_eq!((file.length, file.head_crc, file.closed_ms), (9, 5, 6));
+        assert_eq!([&upload.id, &upload.tag, &upload.parts[0]], ["i", "g", "p"]);
+        assert_eq!(Vec::from_iter(runs.unwrap()[0].iter()), [1..2, 3..5]);
+    }
 }

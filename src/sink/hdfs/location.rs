@@ -29,7 +29,11 @@ pub struct Location {
 impl Location {
     /// Reads `uri`, or says what is wrong with it, without quoting any keys.
     pub fn parse(uri: &str, conf: &HadoopConf) -> Result<Location, String> {
+        if uri.ends_with("://") {
+            return Err("no fixed host or bucket follows its `://`".into());
+        }
         let (scheme, authority, path) = split(uri);
+        let path = &tidy(path);
         let default = conf.get("fs.defaultFS").or(conf.get("fs.default.name"));
         let (default_scheme, default_authority, _) = split(default.unwrap_or("file:///"));
         let scheme = scheme.or(default_scheme).unwrap_or("hdfs");
@@ -97,6 +101,13 @@ fn split(uri: &str) -> (Option<&str>, &str, &str) {
     )
 }
 
+/// `path` without `.` and double slashes, which Hadoop's client takes out and a NameNode refuses.
+fn tidy(path: &str) -> String {
+    let parts = path.split_inclusive('/').enumerate();
+    let needed = parts.filter(|&(at, part)| part != "./" && (part != "/" || at == 0));
+    needed.map(|(_, part)| part).collect()
+}
+
 fn is_host(text: &str) -> bool {
     let (name, port) = match text.rsplit_once(':') {
         Some(parts) if !text.ends_with(']') => parts,
@@ -146,6 +157,7 @@ mod tests {
             ("FILE://localhost/a/", "file:///a/"),
             ("hdfs://[::1]:9000/a/", "hdfs://[::1]:9000/a/"),
             ("hdfs://ns", "hdfs://ns/"),
+            ("hdfs://ns//a/.//b/", "hdfs://ns/a/b/"),
             ("s3n://id:se/cr%2Fet@b/a@b/", "s3a://b/a@b/"),
             ("s3://b/a@b/", "s3a://b/a@b/"),
         ] {

@@ -36,8 +36,8 @@ use workers::CORES;
 
 pub use properties::HDFS;
 
-/// How long events are held so that more can share a write, a compressed block or a claim.
-const HOLD_MS: u64 = 200;
+/// Buckets whose times are up within this of one another share a claim.
+const EXPIRY_STEP_MS: u64 = 100;
 
 /// The most runs of events that open files keep track of, at two or three bytes each.
 const MAX_OPEN_RUNS: usize = 16 << 20;
@@ -50,6 +50,8 @@ struct Hdfs {
     layout: Layout,
     format: Format,
     rolling: Rolling,
+    /// How long events are held so that more can share a write, a compressed block or a claim.
+    hold_ms: u64,
     volumes: Volumes,
     numbers: Numbers,
     leftovers: Leftovers,
@@ -114,7 +116,7 @@ impl Sink for Hdfs {
             bytes: if self.open.is_sated {
                 1
             } else {
-                self.step_bytes() - self.open.held_bytes
+                self.step_bytes().saturating_sub(self.open.held_bytes)
             },
             ..Appetite::default()
         }
@@ -137,23 +139,22 @@ impl Sink for Hdfs {
         open.held_bytes += events.bytes();
         open.is_sated = open.buckets.new_files >= MAX_NEW_FILES;
         open.show_ms
-            .get_or_insert(stage.disk().ticks_ms() + HOLD_MS);
+            .get_or_insert(stage.disk().ticks_ms() + self.hold_ms);
 
         let end = events.numbers().iter().last().map(|range| range.end);
         self.close_before = until.filter(|&until| end < Some(until));
         if until.is_some() && self.close_before.is_none() {
             return self.flush(stage);
         }
-        if open.is_sated || !open.is_proven || open.held_bytes >= self.step_bytes() {
+        if open.is_sated || !open.is_proven || self.holds_enough() {
             self.work(stage)?;
         }
         Ok(())
     }
 
     fn finish(&mut self, claim: &mut OpenClaim) -> Result<Outcome, Failure> {
-        let own = &self.layout.volume;
         let (outcome, is_whole) =
-            claim::finish(claim, own, &mut self.volumes, &mut self.leftovers)?;
+            claim::finish(claim, &self.layout, &mut self.volumes, &mut self.leftovers)?;
         if !is_whole {
             // On S3 it is only now that we learn of another writer with the same names.
             let disk = claim.disk();
@@ -203,10 +204,23 @@ impl Sink for Hdfs {
 }
 
 impl Hdfs {
-    /// How much is written in one step: enough to give each core chunks to compress.
+    /// The most that is written in one step: enough to give each core chunks to compress, and each
+    /// file a write that is worth its cost.
     fn step_bytes(&self) -> usize {
         let cores = if self.format.is_plain() { 1 } else { *CORES };
-        (cores * (2 << 20)).clamp(8 << 20, 128 << 20)
+        let for_files = (self.open.buckets.len() * (16 << 10)).min(32 << 20);
+        (cores * (8 << 20)).min(128 << 20).max(for_files)
+    }
+
+    /// Whether holding more would gain nothing.
+    fn holds_enough(&self) -> bool {
+        let Open {
+            buckets,
+            held_bytes,
+            ..
+        } = &self.open;
+        *held_bytes >= self.step_bytes()
+            || (self.format.is_plain() && *held_bytes >= buckets.len() << 20)
     }
 
     /// Writes all that is held, and claims the files that are to be closed.
@@ -219,7 +233,7 @@ impl Hdfs {
         open.unshown_bytes += std::mem::take(&mut open.held_bytes);
 
         // Buckets that expire one after another still share their claims.
-        let soonest_ms = stage.disk().ticks_ms() + HOLD_MS / 2;
+        let soonest_ms = stage.disk().ticks_ms() + EXPIRY_STEP_MS;
         open.expiry_ms = open.buckets.due_ms().map(|due_ms| due_ms.max(soonest_ms));
         self.numbers.forget_unused();
         if open.unshown_bytes > MAX_UNSHOWN_BYTES {
@@ -251,22 +265,18 @@ impl Hdfs {
             store.create(new, &mut self.numbers, stage)?;
             stage.meter().add(Counter::ConnectionCreatedCount, count);
         }
-        store.write(
-            open.buckets
-                .files()
-                .filter(|file| file.holds_events())
-                .collect(),
-        )?;
+        let mut closing = std::mem::take(&mut open.buckets.closing);
+        let (closes, staying) = (
+            closing.len(),
+            open.buckets.files().filter(|file| file.holds_events()),
+        );
+        let files = closing.iter_mut().chain(staying).collect();
+        let sealed = store.write(files, closes, stage.disk().wall_ms())?;
         open.is_proven = true;
-
-        let closing = std::mem::take(&mut open.buckets.closing).into_iter();
-        let (outputs, runs): (Vec<_>, Vec<_>) = closing
-            .filter_map(|file| Some((file.output?, file.runs)))
-            .unzip();
-        if outputs.is_empty() {
+        if sealed.is_empty() {
             return Ok(());
         }
-        let sealed = store.close(outputs, stage.disk().wall_ms())?;
+        let runs = Vec::from_iter(closing.into_iter().map(|file| file.runs));
         stage
             .meter()
             .add(Counter::ConnectionClosedCount, sealed.len() as u64);
@@ -288,7 +298,7 @@ impl Hdfs {
         if !unshown.is_empty() {
             let store = Store::new(&self.layout, &self.format, &mut self.volumes, stage)?;
             let is_left = store.show(unshown)?;
-            open.show_ms = is_left.then(|| stage.disk().ticks_ms() + HOLD_MS);
+            open.show_ms = is_left.then(|| stage.disk().ticks_ms() + self.hold_ms);
         }
         Ok(())
     }

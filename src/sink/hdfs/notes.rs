@@ -5,11 +5,12 @@
 //! and another writer's file of the same name can be told from ours: it is not empty.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 
 use serde::{Deserialize, Serialize};
 use wal::codec;
 
-use super::fs::{Doing, Left, Volumes, persist};
+use super::fs::{Doing, FsError, Left, Volumes, persist};
 use super::location::Volume;
 use super::names::directory_of;
 use super::workers;
@@ -89,41 +90,64 @@ impl Leftovers {
         {
             return Ok(());
         }
-        for (volume, files) in std::mem::take(&mut self.files) {
-            match remove(&volume, &files, volumes, stage) {
-                Ok(()) => {
-                    let gone = files.iter().map(|(path, _)| (key(&volume, path), None));
-                    stage.note_all(gone.collect())?;
-                }
-                Err(error) => {
-                    self.wait_ms = (self.wait_ms * 2).clamp(FIRST_WAIT_MS, LONGEST_WAIT_MS);
-                    self.due_ms = stage.disk().ticks_ms() + self.wait_ms;
-                    // The first failure is mostly that of the sink as a whole, which is reported.
-                    if self.wait_ms > FIRST_WAIT_MS {
-                        let error = printable(error.to_string().as_bytes());
-                        tracing::warn!(
-                            "an unfinished file stays for now, and its events go into a new one: {error}"
-                        );
-                    }
-                    self.files.insert(volume, files);
-                }
+        for (volume, mut files) in std::mem::take(&mut self.files) {
+            let mut gone = Vec::new();
+            if let Err(error) = remove(&volume, &mut files, &mut gone, volumes, stage) {
+                self.put_off(&error, stage.disk().ticks_ms());
+                self.files.insert(volume, files);
+            }
+            if !gone.is_empty() {
+                stage.note_all(gone)?;
             }
         }
         Ok(())
     }
+
+    fn put_off(&mut self, error: &FsError, now_ms: u64) {
+        self.wait_ms = (self.wait_ms * 2).clamp(FIRST_WAIT_MS, LONGEST_WAIT_MS);
+        self.due_ms = now_ms + self.wait_ms;
+        // The first failure is mostly that of the sink as a whole, which is reported.
+        if self.wait_ms > FIRST_WAIT_MS {
+            let error = printable(error.to_string().as_bytes());
+            tracing::warn!(
+                "an unfinished file stays for now, and its events go into a new one: {error}"
+            );
+        }
+    }
 }
 
+/// Moves each of `files` that it removes to `gone`, as the change that drops its note.
 fn remove(
     volume: &Volume,
-    files: &[(String, Left)],
+    files: &mut Vec<(String, Left)>,
+    gone: &mut Vec<Change>,
     volumes: &mut Volumes,
     stage: &Stage,
-) -> Result<(), Failure> {
+) -> Result<(), FsError> {
     let fs = volumes.open(volume, stage.disk())?;
-    workers::each(volumes.threads, files, |(path, left)| {
-        fs.discard(path, left).doing("remove", volume, path)
+    let refusals = workers::each(volumes.threads, &*files, |(path, left)| {
+        match fs.discard(path, left) {
+            // Each further call would fare the same, and take as long.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::TimedOut | ErrorKind::ConnectionRefused
+                ) =>
+            {
+                Err(error).doing("remove", volume, path)
+            }
+            removed => Ok(removed.doing("remove", volume, path).err()),
+        }
     })?;
     // Or a power cut could bring back a file that has no note.
-    let directories = files.iter().map(|(path, _)| directory_of(path));
-    Ok(persist(&*fs, volume, directories, volumes.threads)?)
+    let removed = files
+        .iter()
+        .zip(&refusals)
+        .filter(|(_, refusal)| refusal.is_none());
+    let directories = removed.map(|((path, _), _)| directory_of(path));
+    persist(&*fs, volume, directories, volumes.threads)?;
+    let mut is_refused = refusals.iter().map(Option::is_some);
+    let removed = files.extract_if(.., |_| is_refused.next() == Some(false));
+    gone.extend(removed.map(|(path, _)| (key(volume, &path), None)));
+    refusals.into_iter().flatten().next().map_or(Ok(()), Err)
 }

@@ -78,7 +78,7 @@ const ROUND_VALUE: Property<u64> = Property::new(
 .default("1");
 const TIME_ZONE: Property<TimeZone> = Property::new(
     "hdfs.timeZone",
-    "Java's id of the zone for escapes. The default is the local zone.",
+    "Java's id of the zone for escapes. The default is `-Duser.timezone`, or else the local zone.",
 );
 const USE_LOCAL_TIME: Property<bool> = Property::new(
     "hdfs.useLocalTimeStamp",
@@ -109,6 +109,10 @@ const CONF_DIR: Property<PathBuf> = Property::new(
     "hdfs.confDir",
     "The directory of `core-site.xml` and `hdfs-site.xml`. The default is the first that has one of: `--conf`, `$HADOOP_CONF_DIR`, `$HADOOP_HOME/etc/hadoop`, `/etc/hadoop/conf`.",
 );
+
+/// To show what was written costs a NameNode a sync, so events are held for longer there.
+const LOCAL_HOLD_MS: u64 = 200;
+const REMOTE_HOLD_MS: u64 = 500;
 
 const RETRIED: &str = "No effect: whatever fails is tried again, for ever.";
 
@@ -225,6 +229,11 @@ fn build(settings: &Settings) -> Result<Box<dyn Sink>, Invalid> {
             clock: clock?,
             admission,
         },
+        hold_ms: if layout.volume == Volume::Local {
+            LOCAL_HOLD_MS
+        } else {
+            REMOTE_HOLD_MS
+        },
         layout,
         format,
         rolling,
@@ -286,10 +295,10 @@ fn clock(settings: &Settings) -> Result<Clock, Invalid> {
             )
         })
     });
+    let of_java = || TimeZone::parse(settings.system("user.timezone")?).ok();
+    let zone = settings.optional(&TIME_ZONE).or_else(of_java);
     Ok(Clock {
-        zone: settings
-            .optional(&TIME_ZONE)
-            .unwrap_or_else(TimeZone::system),
+        zone: zone.unwrap_or_else(TimeZone::system),
         ignores_header: settings.get(&USE_LOCAL_TIME),
         rounding: rounding.transpose()?,
     })

@@ -3,7 +3,7 @@
 //! Each step takes all files that are ready for it, so that they share its commits and syncs.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -118,8 +118,38 @@ impl<'a> Store<'a> {
         stage.note_all(outcomes)
     }
 
-    /// Writes the events that `files` hold. All have been created.
-    pub fn write(&self, mut files: Vec<&mut File>) -> Result<(), Failure> {
+    /// Writes the events that `files` hold, and closes the first `closing` of them: makes them
+    /// durable under their temporary names. All have been created.
+    pub fn write(
+        &self,
+        mut files: Vec<&mut File>,
+        closing: usize,
+        wall_ms: u64,
+    ) -> Result<Vec<Sealed>, Failure> {
+        let volume = &self.layout.volume;
+        let contents = self.encode(&mut files)?;
+        // A file is closed at once, as until then it may hold a connection to each of its DataNodes.
+        let jobs = files.into_iter().zip(contents).enumerate();
+        let sealed = workers::each(self.threads, jobs, |(index, (file, mut parts))| {
+            let output = file.output.as_mut().expect("it was created");
+            let (path, closes) = (output.name.temporary.clone(), index < closing);
+            parts.extend(self.format.trailer().filter(|_| closes));
+            output.append(parts).doing("write", volume, &path)?;
+            let closed = file
+                .output
+                .take_if(|_| closes)
+                .map(|output| output.close(wall_ms));
+            closed.transpose().doing("close", volume, &path)
+        })?;
+        let sealed = Vec::from_iter(sealed.into_iter().flatten());
+        // A claimed file that a power cut took away would pass for a finished one.
+        let directories = sealed.iter().map(|file| file.name.directories()[0]);
+        persist(&*self.fs, volume, directories, self.threads)?;
+        Ok(sealed)
+    }
+
+    /// For each file, the bytes of the events that it holds.
+    fn encode(&self, files: &mut [&mut File]) -> io::Result<Vec<Vec<Bytes>>> {
         let (mut contents, mut chunks) = (vec![Vec::<Bytes>::new(); files.len()], Vec::new());
         for (index, file) in files.iter_mut().enumerate() {
             if file.output.as_ref().is_some_and(Output::is_empty) {
@@ -142,15 +172,7 @@ impl<'a> Store<'a> {
         for (index, parts) in encoded {
             contents[index].extend(parts);
         }
-        let outputs = files
-            .into_iter()
-            .map(|file| file.output.as_mut().expect("it was created"));
-        workers::each(self.threads, outputs.zip(contents), |(output, parts)| {
-            output
-                .append(parts)
-                .doing("write", &self.layout.volume, &output.name.temporary)
-        })?;
-        Ok(())
+        Ok(contents)
     }
 
     /// Lets readers see what has been written, and tells whether some of it is left for next time.
@@ -162,21 +184,5 @@ impl<'a> Store<'a> {
             Ok(output.is_shown())
         })?;
         Ok(shown.contains(&false))
-    }
-
-    /// Makes files durable under their temporary names.
-    pub fn close(&self, outputs: Vec<Output>, wall_ms: u64) -> Result<Vec<Sealed>, FsError> {
-        let volume = &self.layout.volume;
-        let sealed = workers::each(self.threads, outputs, |mut output| {
-            let path = output.name.temporary.clone();
-            if let Some(trailer) = self.format.trailer() {
-                output.append(vec![trailer]).doing("write", volume, &path)?;
-            }
-            output.close(wall_ms).doing("close", volume, &path)
-        })?;
-        // A claimed file that a power cut took away would pass for a finished one.
-        let directories = sealed.iter().map(|file| file.name.directories()[0]);
-        persist(&*self.fs, volume, directories, self.threads)?;
-        Ok(sealed)
     }
 }

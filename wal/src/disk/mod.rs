@@ -109,6 +109,8 @@ pub trait File: Send + Sync {
     fn prefetch(&self, _offset: u64, _len: u64) {}
     /// Says that these bytes, which are synced, need not stay in the page cache.
     fn evict(&self, _offset: u64, _len: u64) {}
+    /// Has the device begin on bytes that were just written, so that a sync has less to wait for.
+    fn hasten(&self, _offset: u64, _len: u64) {}
     /// Writes `parts`, one after another, from `offset`.
     fn write(&self, offset: u64, parts: &[Bytes]) -> io::Result<()>;
     /// Grows the file to `len` bytes and takes the space for them.

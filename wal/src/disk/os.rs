@@ -286,6 +286,10 @@ impl File for OsFile {
         }
     }
 
+    fn hasten(&self, offset: u64, len: u64) {
+        self.start_writing_out(offset, len);
+    }
+
     fn write(&self, mut offset: u64, parts: &[Bytes]) -> io::Result<()> {
         let (mut slices, mut bytes) = (Vec::new(), 0);
         for part in parts.iter().filter(|part| !part.is_empty()) {

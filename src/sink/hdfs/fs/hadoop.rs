@@ -40,6 +40,8 @@ struct HadoopFile {
 impl Hadoop {
     /// It connects at the first call.
     pub fn connect(url: &str, access: &Access) -> io::Result<Hadoop> {
+        // Raises the limit, as each open file has a socket.
+        machine::descriptors();
         let remote = Arc::new(Remote::new(access.timeout)?);
         let mut conf = access.conf.values().clone();
         let mut builder = ClientBuilder::new()

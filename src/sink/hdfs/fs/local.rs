@@ -16,6 +16,8 @@ use crate::sink::page_cache;
 /// The descriptors that all sinks keep. They may take a quarter of the process's.
 static KEPT: AtomicUsize = AtomicUsize::new(0);
 
+const LONG_WRITE_BYTES: u64 = 256 << 10;
+
 pub struct Local(pub Arc<dyn Disk>);
 
 struct LocalFile {
@@ -86,6 +88,9 @@ impl Writer for LocalFile {
         self.length += parts.iter().map(|part| part.len() as u64).sum::<u64>();
         if let Some(Kept(file)) = &self.kept {
             file.write(start, &parts)?;
+            if self.length - start >= LONG_WRITE_BYTES {
+                file.hasten(start, self.length - start);
+            }
             page_cache::trim(&**file, start..self.length);
             return Ok(());
         }

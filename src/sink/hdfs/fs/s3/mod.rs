@@ -61,23 +61,34 @@ impl S3 {
         let options = ClientOptions::new()
             .with_allow_http(true)
             .with_timeout(access.timeout);
-        let build = |options: ClientOptions, max_retries| {
+        let build = |builder: &AmazonS3Builder, options: ClientOptions, max_retries| {
             let retry = RetryConfig {
                 max_retries,
                 retry_timeout: Duration::from_secs(10),
                 ..RetryConfig::default()
             };
-            let builder = settings.builder.clone().with_client_options(options);
-            builder.with_retry(retry).build().map_err(translate)
+            let builder = builder
+                .clone()
+                .with_client_options(options)
+                .with_retry(retry);
+            builder.build().map_err(translate)
         };
+        let store = build(&settings.builder, options.clone(), 4)?;
+        let with_its_keys = settings
+            .builder
+            .with_credentials(store.credentials().clone());
         let mut headers = HeaderMap::new();
         if settings.is_conditional {
             headers.insert("if-none-match", HeaderValue::from_static("*"));
         }
         Ok(S3 {
-            store: build(options.clone(), 4)?,
-            once: build(options.clone(), 0)?,
-            completer: build(options.clone().with_default_headers(headers), 0)?,
+            store,
+            once: build(&with_its_keys, options.clone(), 0)?,
+            completer: build(
+                &with_its_keys,
+                options.clone().with_default_headers(headers),
+                0,
+            )?,
             http: ReqwestConnector::default()
                 .connect(&options)
                 .map_err(translate)?,
