@@ -34,6 +34,11 @@ const EXIT: Duration = Duration::from_secs(3);
 /// A longer line of its output is shown in pieces.
 const LINE_BYTES: u64 = 64 << 10;
 
+/// Left to itself, a JVM takes most of a gigabyte for garbage that is a few batches. These give
+/// way to any option for the heap or the collector, since a JVM refuses two that disagree.
+const SMALL_HEAP: [&str; 2] = ["-XX:+UseSerialGC", "-Xms64m"];
+const READ_BY_JVM: [&str; 3] = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"];
+
 /// A running JVM. Dropping this ends it.
 pub struct Jvm {
     class_path: ClassPath,
@@ -148,10 +153,21 @@ fn command(options: &Options, class_path: &ClassPath) -> Result<Command, Failure
         option.push(join(class_path.native.iter().chain(&inherited)));
         command.arg(option);
     }
-    let inherited = std::env::var("JAVA_OPTS").unwrap_or_default();
-    command
-        .args(inherited.split_whitespace())
-        .args(&options.jvm);
+    let from_env = |name| std::env::var(name).unwrap_or_default();
+    let inherited = from_env("JAVA_OPTS");
+    let own = Vec::from_iter(
+        inherited
+            .split_whitespace()
+            .chain(options.jvm.iter().map(String::as_str)),
+    );
+    let all = own.join(" ") + &READ_BY_JVM.map(from_env).concat();
+    if !["-Xm", "GC", "Heap", "RAM"]
+        .iter()
+        .any(|it| all.contains(it))
+    {
+        command.args(SMALL_HEAP);
+    }
+    command.args(own);
     let places = [&sidecar].into_iter().chain(&class_path.places);
     command.arg("-cp").arg(join(places)).arg("flumewal.Sidecar");
     command.arg(options.patience.as_secs().to_string());

@@ -68,7 +68,7 @@ fn an_event_on_which_a_script_fails_is_a_dead_letter_as_it_came() {
         ("e.body = string.rep('x', 2^24 + 1)", "over 16 MiB"),
         (
             "e.body = string.rep('x', 2^20) return table.create(1000, e)",
-            "over 256 MiB",
+            "maxMemory",
         ),
         ("intercept(e)", "stack overflow"),
     ] {

@@ -1,100 +1,54 @@
-//! An event as a script sees it, and what a script's result stands for.
-
-use mlua::{BorrowedStr, Error, Lua, LuaString, Result, Table, Value};
+//! Events as they cross to and from `driver.luau`.
+//!
+//! A text is its length in 32 little-endian bits, and its bytes. Headers are two texts each, a name
+//! and a value. So is an event: its body, and its headers.
 
 use crate::event::{Event, MAX_EVENT_BYTES, Pile};
 use crate::interceptor::MAX_BATCH_BYTES;
 
-/// An event that a script has made. Its texts stay in the sandbox, and count against its memory.
-struct Made {
-    body: LuaString,
-    headers: Vec<(BorrowedStr, BorrowedStr)>,
+pub fn pack_headers(event: Event) -> Vec<u8> {
+    let mut packed = Vec::new();
+    for text in event.headers().flat_map(<[&str; 2]>::from) {
+        packed.extend((text.len() as u32).to_le_bytes());
+        packed.extend(text.as_bytes());
+    }
+    packed
 }
 
-/// `{ body = ..., headers = { ... } }`.
-pub fn table(lua: &Lua, event: Event) -> Result<Table> {
-    let table = lua.create_table_with_capacity(0, 2)?;
-    table.raw_set("body", lua.create_string(event.body())?)?;
-    table.raw_set("headers", lua.create_table_from(event.headers())?)?;
-    Ok(table)
-}
-
-/// Adds the events that `result` stands for, all or none. The script was `given` one.
-pub fn add(lua: &Lua, result: Value, given: Table, passed: &mut Pile) -> Result<()> {
-    let mut room = MAX_BATCH_BYTES.saturating_sub(passed.memory());
-    let mut read = |table: Table| Made::read(lua, &table, &mut room);
-    match result {
-        Value::Boolean(false) => {}
-        Value::Nil | Value::Boolean(true) => read(given)?.add_to(passed),
-        Value::Table(list) if list != given && is_list(&list)? => {
-            let made = list.sequence_values().map(|event| read(event?));
-            (made.collect::<Result<Vec<_>>>()?.iter()).for_each(|made| made.add_to(passed));
-        }
-        Value::Table(event) => read(event)?.add_to(passed),
-        other => {
-            let wanted = "nothing, an event, a list of events or `false`";
-            let kind = other.type_name();
-            return Err(Error::runtime(format!("it returns a {kind}, not {wanted}")));
+/// Adds the events in `packed` to `passed`, all or none.
+pub fn unpack(packed: &[u8], passed: &mut Pile) -> Result<(), &'static str> {
+    if passed.memory() + packed.len() > MAX_BATCH_BYTES {
+        return Err("its events make their batch over 256 MiB");
+    }
+    pairs(packed).try_for_each(|(body, headers)| check(body, headers))?;
+    for (body, headers) in pairs(packed) {
+        let event = passed.push(body, pairs(headers).count());
+        for (name, value) in pairs(headers).filter_map(header) {
+            event.header(name, value);
         }
     }
     Ok(())
 }
 
-/// Whether the keys of `table` are 1, 2 and so on.
-pub fn is_list(table: &Table) -> Result<bool> {
-    let (len, mut count, mut is_within) = (table.raw_len(), 0, true);
-    table.for_each(|key: Value, _: Value| {
-        count += 1;
-        is_within &= key.as_usize().is_some_and(|key| (1..=len).contains(&key));
-        Ok(())
-    })?;
-    Ok(is_within && count == len)
+fn check(body: &[u8], headers: &[u8]) -> Result<(), &'static str> {
+    if body.len().max(headers.len()) > MAX_EVENT_BYTES || pairs(headers).count() > Pile::MAX_HEADERS
+    {
+        return Err("an event is over 16 MiB, or has over 65,536 headers");
+    }
+    let is_text = pairs(headers).all(|pair| header(pair).is_some());
+    is_text.then_some(()).ok_or("a header is not UTF-8")
 }
 
-impl Made {
-    /// Takes its size from `room`, since many events and headers can share one long text.
-    fn read(lua: &Lua, event: &Table, room: &mut usize) -> Result<Made> {
-        let Value::String(body) = event.raw_get("body")? else {
-            return Err(Error::runtime("an event's `body` is not a string"));
-        };
-        let (mut headers, mut header_bytes) = (Vec::new(), 0);
-        match event.raw_get("headers")? {
-            Value::Nil => {}
-            Value::Table(table) => table.for_each(|name, value| {
-                let (name, value) = (text(lua, name)?, text(lua, value)?);
-                header_bytes += name.len() + value.len();
-                headers.push((name, value));
-                let fits = header_bytes <= MAX_EVENT_BYTES && headers.len() <= Pile::MAX_HEADERS;
-                (fits.then_some(()))
-                    .ok_or_else(|| Error::runtime("an event's headers are too large"))
-            })?,
-            _ => return Err(Error::runtime("an event's `headers` are not a table")),
-        }
-        let body_bytes = body.as_bytes().len();
-        let bytes = size_of::<Made>() + size_of_val(&headers[..]) + header_bytes + body_bytes;
-        let left = room
-            .checked_sub(bytes)
-            .filter(|_| body_bytes <= MAX_EVENT_BYTES);
-        *room =
-            left.ok_or_else(|| Error::runtime("a body is over 16 MiB, or its batch over 256 MiB"))?;
-        Ok(Made { body, headers })
-    }
-
-    fn add_to(&self, passed: &mut Pile) {
-        let event = passed.push(&self.body.as_bytes(), self.headers.len());
-        for (name, value) in &self.headers {
-            event.header(name, value);
-        }
-    }
+fn header<'a>((name, value): (&'a [u8], &'a [u8])) -> Option<(&'a str, &'a str)> {
+    str::from_utf8(name).ok().zip(str::from_utf8(value).ok())
 }
 
-/// A header's name or value.
-fn text(lua: &Lua, value: Value) -> Result<BorrowedStr> {
-    let kind = value.type_name();
-    let text = match value {
-        Value::Boolean(truth) => Some(lua.create_string(truth.to_string())?),
-        other => lua.coerce_string(other)?,
+fn pairs(mut packed: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut text = move || {
+        let (len, rest) = packed.split_first_chunk()?;
+        let (text, rest) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
+        packed = rest;
+        Some(text)
     };
-    let text = text.ok_or_else(|| Error::runtime(format!("a header cannot be a {kind}")))?;
-    (text.to_str()).map_err(|_| Error::runtime("a header is not UTF-8"))
+    std::iter::from_fn(move || text().zip(text()))
 }

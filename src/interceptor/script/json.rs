@@ -5,7 +5,6 @@ use std::io::Write;
 use mlua::{Error, IntoLua, Lua, LuaString, Result, Table, Value};
 use serde_json::Value as Json;
 
-use super::events::is_list;
 use crate::event::MAX_EVENT_BYTES;
 
 /// As deep as serde_json reads. A table that holds itself comes to this too.
@@ -127,4 +126,15 @@ fn write_table(table: &Table, mark: usize, depth: usize, out: &mut Vec<u8>) -> R
     }
     out.push(if is_array { b']' } else { b'}' });
     Ok(())
+}
+
+/// Whether the keys of `table` are 1, 2 and so on.
+fn is_list(table: &Table) -> Result<bool> {
+    let (len, mut count, mut is_within) = (table.raw_len(), 0, true);
+    table.for_each(|key: Value, _: Value| {
+        count += 1;
+        is_within &= key.as_usize().is_some_and(|key| (1..=len).contains(&key));
+        Ok(())
+    })?;
+    Ok(is_within && count == len)
 }

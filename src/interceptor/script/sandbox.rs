@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use mlua::chunk::ChunkMode;
-use mlua::{Error, Function, Lua, Value, Variadic, VmState};
+use mlua::debug::Debug;
+use mlua::{BString, Error, Function, Lua, LuaString, Value, Variadic, VmState};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{events, json};
@@ -39,8 +40,10 @@ pub struct Program {
 }
 
 pub struct Sandbox {
-    intercept: Function,
-    lua: Lua,
+    /// The script, as `driver.luau` wraps it.
+    step: Function,
+    /// A function does not keep its machine alive.
+    _lua: Lua,
     clock: Arc<Clock>,
 }
 
@@ -71,10 +74,10 @@ impl Sandbox {
         let watch = clock.clone();
         lua.set_interrupt(move |lua| watch.step(lua));
         clock.wind(program.timeout.saturating_mul(START_FACTOR as u32));
-        let intercept = clock.judge(program, load(&lua, program))?;
+        let step = clock.judge(program, load(&lua, program))?;
         Ok(Sandbox {
-            intercept,
-            lua,
+            step,
+            _lua: lua,
             clock,
         })
     }
@@ -82,10 +85,12 @@ impl Sandbox {
     /// Adds what the script makes of `event` to `passed`, or fails and adds nothing.
     pub fn call(&self, program: &Program, event: Event, passed: &mut Pile) -> Result<(), Fault> {
         self.clock.wind(program.timeout);
-        let called = events::table(&self.lua, event)
-            .and_then(|given| Ok((self.intercept.call::<Value>(&given)?, given)));
-        let (result, given) = self.clock.judge(program, called)?;
-        let added = events::add(&self.lua, result, given, passed);
+        let headers = events::pack_headers(event);
+        let called = self
+            .step
+            .call((LuaString::wrap(event.body()), LuaString::wrap(headers)));
+        let packed: BString = self.clock.judge(program, called)?;
+        let added = events::unpack(&packed, passed).map_err(Error::runtime);
         self.clock.judge(program, added)
     }
 }
@@ -96,12 +101,16 @@ fn load(lua: &Lua, program: &Program) -> mlua::Result<Function> {
     globals.raw_set("print", lua.create_function(print)?)?;
     globals.raw_set("json", json::library(lua)?)?;
     lua.sandbox(true)?;
+    let driver: Function = lua
+        .load(include_str!("driver.luau"))
+        .set_name("=driver")
+        .eval()?;
     lua.set_memory_limit(program.max_memory.min(isize::MAX as usize))?;
     // Luau trusts bytecode, so the script is never taken for any.
     let chunk = lua.load(&program.text).set_mode(ChunkMode::Text);
     chunk.set_name(format!("={CHUNK}")).exec()?;
-    let intercept = lua.globals().get("intercept");
-    intercept.map_err(|_| Error::runtime("it defines no global function `intercept`"))
+    let intercept = lua.globals().get::<Function>("intercept");
+    driver.call(intercept.map_err(|_| Error::runtime("it defines no global function `intercept`"))?)
 }
 
 /// Luau's own would write to standard output, which is for the results of `try`.
@@ -151,8 +160,11 @@ impl Clock {
                 Relaxed,
             ),
             deadline_ns if now_ns > deadline_ns => {
-                let line =
-                    (0..8).find_map(|level| lua.inspect_stack(level, |at| at.current_line())?);
+                let line = |at: &Debug| {
+                    at.current_line()
+                        .filter(|_| at.source().short_src.as_deref() == Some(CHUNK))
+                };
+                let line = (0..8).find_map(|level| lua.inspect_stack(level, line)?);
                 self.overdue_at
                     .store(line.unwrap_or(1).max(1) as u64, Relaxed);
             }
