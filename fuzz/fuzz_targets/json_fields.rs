@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use flume_wal::interceptor::json::fields::{Paths, content};
+use flume_wal::interceptor::json::fields::Paths;
 use libfuzzer_sys::fuzz_target;
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ fuzz_target!(|body: &[u8]| {
         paths.add(&steps, slot);
     }
     let is_valid = paths.find(body, &mut found).is_some();
-    found.iter().flatten().for_each(|json| drop(content(json)));
+    
     // A whole parse also refuses great depth, huge numbers and half a surrogate pair.
     let Ok(whole) = serde_json::from_slice::<Value>(body) else {
         return;

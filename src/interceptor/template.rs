@@ -59,7 +59,10 @@ impl Value for Template {
 
 /// The header or the body that a `%` before `text` stands for, if any, and how long that escape is.
 fn field(text: &str) -> Result<Option<(Part, Quoting, usize)>, String> {
-    let is_body = text.starts_with("[body]") || text.starts_with("[body:");
+    let start = text.get(..6).unwrap_or_default();
+    let is_body = ["[body]", "[body:"]
+        .iter()
+        .any(|it| it.eq_ignore_ascii_case(start));
     if !is_body && !text.starts_with('{') {
         return Ok(None);
     }

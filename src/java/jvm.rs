@@ -58,7 +58,7 @@ struct Post {
 }
 
 impl Jvm {
-    pub fn start(options: &Options, class_path: ClassPath) -> Result<Jvm, Failure> {
+    pub fn start(options: &Options, class_path: ClassPath) -> Result<Arc<Jvm>, Failure> {
         let (socket, theirs) = UnixStream::pair()?;
         let (output, printed) = io::pipe()?;
         let child = command(options, &class_path)?
@@ -87,13 +87,13 @@ impl Jvm {
             post.end = Some(end);
             post.mailboxes.clear();
         })?;
-        Ok(Jvm {
+        Ok(Arc::new(Jvm {
             class_path,
             socket,
             writing: Mutex::default(),
             post,
             listener: Some(listener),
-        })
+        }))
     }
 
     /// Whether it is running, and on just these jars.
@@ -126,7 +126,7 @@ impl Jvm {
     }
 
     /// Has it exit, and kills it if it does not.
-    pub fn stop(&self) {
+    fn stop(&self) {
         let _ = self.socket.shutdown(Shutdown::Both);
     }
 

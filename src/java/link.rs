@@ -1,30 +1,36 @@
-//! A class with its properties, and the line to one instance of it in the JVM.
+//! A class with its properties, and the line to one instance of it in a JVM.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::message::{Kind, Message};
-use super::{Java, Jvm};
+use super::{ClassPath, Java, Jvm};
 use crate::avro::{put_bytes, put_map};
 use crate::channel::Failure;
 use crate::config::Settings;
-
-/// How long an instance gets to stop. One that does not would hold its port or its files, so the
-/// JVM is ended for it.
-const STOP: Duration = Duration::from_secs(10);
+use crate::event::now_ms;
+use crate::retry::Throttle;
+use crate::text::printable;
 
 /// A shorter value is no secret that is worth garbling a message for.
 const MIN_SECRET_BYTES: usize = 4;
 
+/// How much of an exception's text is shown.
+const SHOWN_CHARS: usize = 1000;
+
 /// A Java class that can be made a component.
 pub struct Class {
-    java: Java,
+    pub(super) java: Java,
     name: String,
     opening: Message,
     secrets: Vec<String>,
     /// Kept, so that a class that keeps failing to open does not cost a JVM for each try.
     jvm: Option<Arc<Jvm>>,
+    /// Set once it has ended a JVM, so that it does not do that to others again.
+    is_alone: Arc<AtomicBool>,
+    details: Throttle,
 }
 
 /// An open instance. Dropping this stops it.
@@ -32,6 +38,8 @@ pub struct Link {
     jvm: Arc<Jvm>,
     id: u32,
     messages: Receiver<Message>,
+    name: String,
+    is_alone: Arc<AtomicBool>,
     is_closed: bool,
 }
 
@@ -51,17 +59,28 @@ impl Class {
             opening,
             secrets: secrets.map(|(_, entry)| entry.value.clone()).collect(),
             jvm: None,
+            is_alone: Arc::default(),
+            details: Throttle::default(),
         }
     }
 
     /// Makes and configures an instance. What `how` means is up to the role.
     pub(super) fn open(&mut self, how: u32) -> Result<Link, Failure> {
-        let jvm = self.jvm.insert(self.java.jvm()?).clone();
-        let (id, messages) = jvm.enrol();
+        let class_path = ClassPath::new(&self.java.options);
+        let jvm = match self.jvm.take().filter(|jvm| jvm.serves(&class_path)) {
+            Some(jvm) => jvm,
+            None if self.is_alone.load(Ordering::Relaxed) => {
+                Jvm::start(&self.java.options, class_path)?
+            }
+            None => self.java.shared_jvm(class_path)?,
+        };
+        let (id, messages) = self.jvm.insert(jvm.clone()).enrol();
         let mut link = Link {
             jvm,
             id,
             messages,
+            name: self.name.clone(),
+            is_alone: self.is_alone.clone(),
             is_closed: false,
         };
         self.opening.number = how;
@@ -75,11 +94,29 @@ impl Class {
         Ok(link)
     }
 
-    /// `text` from an instance, with the class's name and without the secrets of its properties.
-    pub(super) fn says(&self, text: &str) -> String {
-        let hide = |text: String, secret: &String| text.replace(secret, "(hidden)");
-        let text = self.secrets.iter().fold(text.to_owned(), hide);
-        format!("{}: {text}", self.name)
+    /// The next instance gets a new JVM, which it shares with no other.
+    pub(super) fn leave_jvm(&mut self) {
+        self.is_alone.store(true, Ordering::Relaxed);
+        self.jvm = None;
+    }
+
+    /// The first line of `text` from an instance, with the class's name and without the secrets of
+    /// its properties. The rest may quote an event, so it goes to the log alone.
+    pub(super) fn says(&mut self, text: &str) -> String {
+        let show = |text: &str| {
+            let hide = |text: String, secret: &String| text.replace(secret, "(hidden)");
+            let text = self.secrets.iter().fold(text.to_owned(), hide);
+            format!(
+                "{}: {}",
+                self.name,
+                String::from_iter(text.chars().take(SHOWN_CHARS))
+            )
+        };
+        let (first, details) = text.split_once('\n').unwrap_or((text, ""));
+        if !details.is_empty() && self.details.allows(now_ms()) {
+            tracing::warn!("{}", printable(show(details).as_bytes()));
+        }
+        show(first)
     }
 }
 
@@ -90,15 +127,9 @@ impl Link {
 
     /// Waits for a message. The JVM watches the instance, and is itself watched, so this ends.
     pub fn next(&mut self) -> Result<Message, Failure> {
-        loop {
-            match self.next_within(Duration::MAX)? {
-                Some(message) if message.kind == Kind::Close => {
-                    return Err("the JVM is exiting".into());
-                }
-                Some(message) => return Ok(message),
-                None => {}
-            }
-        }
+        let message = self.next_within(Duration::MAX)?;
+        let message = message.filter(|message| message.kind != Kind::Close);
+        message.ok_or_else(|| self.outlive_jvm())
     }
 
     /// The next message, if one comes in time. It fails if the JVM has ended.
@@ -106,27 +137,30 @@ impl Link {
         match self.messages.recv_timeout(limit) {
             Ok(message) => {
                 self.is_closed |= message.kind == Kind::Close;
+                (self.is_alone).fetch_or(message.kind == Kind::Fatal, Ordering::Relaxed);
                 Ok(Some(message))
             }
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => Err(self.jvm.end().into()),
         }
     }
+
+    /// An instance stops unasked only if its JVM exits. This waits for that, and says how it went.
+    pub fn outlive_jvm(&self) -> Failure {
+        self.messages.iter().for_each(drop);
+        self.jvm.end().into()
+    }
 }
 
 impl Drop for Link {
+    /// The JVM exits over an instance that does not stop, which would hold its port or its files.
     fn drop(&mut self) {
         self.send(&Message::new(Kind::Close, 1));
-        let deadline = Instant::now() + STOP;
-        while !self.is_closed {
-            match self.next_within(deadline.saturating_duration_since(Instant::now())) {
-                Ok(Some(_)) => {}
-                Ok(None) => {
-                    tracing::warn!("a Java component does not stop, so the JVM is ended");
-                    self.jvm.stop();
-                    self.messages.iter().for_each(drop);
-                }
-                Err(_) => break,
+        while !self.is_closed
+            && let Ok(Some(message)) = self.next_within(Duration::MAX)
+        {
+            if message.kind == Kind::Fatal {
+                tracing::error!("{}: {}", self.name, printable(message.text.as_bytes()));
             }
         }
         self.jvm.forget(self.id);

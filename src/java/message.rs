@@ -15,23 +15,24 @@ pub enum Kind {
     /// To the JVM: make a component. `text` is its role, class and name, the headers of the one
     /// event are its properties, and `number` is for the role to read.
     Open,
-    /// Events for an interceptor. A turn for a sink, which first forgets its events if `number` is
-    /// 1. From a source, a commit; to it, that `number` more of those are synced.
+    /// To an interceptor: events, in the way `number`; with a `rest` of 1 it sends a beat before
+    /// each. To a sink: a turn, before which it forgets its events if `number` is 1. From a source:
+    /// a commit, with a `number` of 1 from `processEvent`. To it: `number` more are synced.
     #[default]
     Work,
     /// To the JVM: stop the component; with a `number` of 1, no answer will come any more. From
     /// it: the component has stopped.
     Close,
-    /// The JVM is alive.
+    /// The JVM is alive, or an interceptor is at the event `number`.
     Beat,
     /// The component is open, or its work is done. An interceptor's events come with it. A sink
     /// has committed `number` more, and has yet to take `rest`. A source is drained.
     Done,
-    /// An interceptor cannot handle the event at `number`. A source's poll has failed or, with no
-    /// `text`, works again.
+    /// An interceptor cannot handle the event at `number`; with a `rest` of 1, for want of a class.
+    /// A source's poll has failed or, with no `text`, works again.
     Mishap,
     /// The component did not open, or failed at its work. A sink has committed `number` more
-    /// events, and had taken `rest` others.
+    /// events, and had taken `rest` others. An interceptor gives what it made of its first `rest`.
     Failed,
     /// As `Failed`, and the JVM exits because of it. An interceptor was at the event `number`.
     Fatal,

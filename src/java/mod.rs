@@ -2,7 +2,9 @@
 //! beside the agent.
 //!
 //! Planning only looks into jars. The JVM starts when the first component needs it, and ends with
-//! the last. Its side is the source in `sidecar/`, which is compiled on first use, so that building
+//! the last; only a class that has brought it down gets one of its own.
+//!
+//! Its side is the source in `sidecar/`, which is compiled on first use, so that building
 //! flume-wal takes no Java.
 
 mod class_path;
@@ -26,6 +28,7 @@ use crate::channel::Failure;
 use class_path::ClassPath;
 use jvm::Jvm;
 pub use link::Class;
+pub use source::Manner;
 
 /// The short name of the type of every Java component.
 pub const KIND: &str = "java";
@@ -78,13 +81,12 @@ impl Java {
     }
 
     /// The JVM that is running, or a new one if that has ended or a jar has changed since it began.
-    fn jvm(&self) -> Result<Arc<Jvm>, Failure> {
-        let class_path = ClassPath::new(&self.options);
+    fn shared_jvm(&self, class_path: ClassPath) -> Result<Arc<Jvm>, Failure> {
         let mut running = self.running.lock();
         if let Some(jvm) = running.upgrade().filter(|jvm| jvm.serves(&class_path)) {
             return Ok(jvm);
         }
-        let jvm = Arc::new(Jvm::start(&self.options, class_path)?);
+        let jvm = Jvm::start(&self.options, class_path)?;
         *running = Arc::downgrade(&jvm);
         Ok(jvm)
     }

@@ -14,6 +14,7 @@ use wal::{FRAME_BYTES, Ranges, Sequence, codec};
 use super::link::{Class, Link};
 use super::message::{Kind, Message};
 use crate::avro::put_events;
+use crate::retry::Throttle;
 use crate::sink::{Appetite, Events, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
 
 /// The key of the note.
@@ -23,6 +24,9 @@ const IN_HAND: &str = "in hand";
 /// Some flush by the clock.
 const HOLDING_MS: u64 = 20;
 const IDLE_MS: u64 = 1000;
+
+/// How long a sink may hold events before the log says so.
+const QUIET_MS: u64 = 10_000;
 
 struct JavaSink {
     link: Option<Link>,
@@ -36,6 +40,9 @@ struct JavaSink {
     /// A failure that waits until what was committed before it is claimed.
     failure: Option<Failure>,
     due_ms: u64,
+    /// Since when it has held events in an open transaction, and the pace of saying so.
+    holding_ms: Option<u64>,
+    reminders: Throttle,
 }
 
 impl Class {
@@ -49,6 +56,8 @@ impl Class {
             noted: None,
             failure: None,
             due_ms: 0,
+            holding_ms: None,
+            reminders: Throttle::default(),
         })
     }
 }
@@ -142,6 +151,7 @@ impl JavaSink {
             }
             (self.failure, self.untaken) = (Some(failure), self.in_hand());
         }
+        self.watch(!committed.is_empty(), stage.disk().ticks_ms());
         if !committed.is_empty() {
             stage.claim(committed, Vec::new());
         }
@@ -152,6 +162,22 @@ impl JavaSink {
             false => stage.disk().ticks_ms() + HOLDING_MS,
         };
         Ok(())
+    }
+
+    fn watch(&mut self, has_committed: bool, now_ms: u64) {
+        let is_holding = !has_committed && !self.staged.is_empty();
+        self.holding_ms = self.holding_ms.or(Some(now_ms)).filter(|_| is_holding);
+        if self
+            .holding_ms
+            .is_some_and(|since| now_ms - since > QUIET_MS)
+            && self.reminders.allows(now_ms)
+        {
+            let text = format!("it holds {} events in an open transaction", self.in_hand());
+            tracing::warn!(
+                "{}, and waits for more; so does --drain",
+                self.class.says(&text)
+            );
+        }
     }
 
     fn in_hand(&self) -> u64 {

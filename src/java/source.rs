@@ -1,7 +1,10 @@
 //! A Java source. Each of its commits returns once the events are synced, and those that its
 //! threads make meanwhile share the next sync.
 
+use std::mem;
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::link::{Class, Link};
@@ -15,19 +18,53 @@ const LOOK: Duration = Duration::from_millis(100);
 /// After a stop: how long commits are still answered. The agent allows two seconds.
 const LAST_ANSWERS: Duration = Duration::from_millis(1500);
 
-struct JavaSource(Class);
+/// The built-in sources whose like in Flume calls `processEvent`.
+const EVENT_BY_EVENT: [&str; 5] = ["netcat", "netcatudp", "syslogtcp", "syslogudp", "seq"];
 
-/// The commits that have come and are not yet answered.
-#[derive(Default)]
-struct Commits {
+/// Whether a source's events come one by one or in lists. Flume calls another method of an
+/// interceptor for each, and many classes mean only the one that their source leads to.
+#[derive(Clone, Default)]
+pub struct Manner(Arc<AtomicBool>);
+
+impl Manner {
+    /// Gives it that of a built-in source. A Java source sets it with each put.
+    pub fn of_type(&self, source: &str) -> Manner {
+        self.set(EVENT_BY_EVENT.contains(&source));
+        self.clone()
+    }
+
+    pub(super) fn is_event_by_event(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    fn set(&self, is_event_by_event: bool) {
+        self.0.store(is_event_by_event, Ordering::Relaxed);
+    }
+}
+
+struct JavaSource {
+    class: Class,
+    manner: Manner,
+}
+
+/// One run of an instance.
+struct Run<'a> {
+    link: Link,
+    intake: &'a Intake,
+    /// The commits that are not yet answered, and their events.
+    commits: u32,
     events: Pile,
-    count: u32,
+    /// Set at a stop.
+    deadline: Option<Instant>,
 }
 
 impl Class {
-    /// The class as a source.
-    pub fn source(self) -> Box<dyn Source> {
-        Box::new(JavaSource(self))
+    /// The class as a source, which tells its interceptors its `manner`.
+    pub fn source(self, manner: Manner) -> Box<dyn Source> {
+        Box::new(JavaSource {
+            class: self,
+            manner,
+        })
     }
 }
 
@@ -39,69 +76,86 @@ impl Source for JavaSource {
     }
 
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
-        let mut link = self.0.open(intake.draining().into())?;
+        let mut run = Run {
+            link: self.class.open(intake.draining().into())?,
+            intake,
+            commits: 0,
+            events: Pile::default(),
+            deadline: None,
+        };
         intake.problem("", None);
-        let mut deadline = None;
-        while deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            if deadline.is_none() && intake.signal().is_stopped() {
-                link.send(&Message::new(Kind::Close, 0));
-                deadline = Some(Instant::now() + LAST_ANSWERS);
-            }
-            let mut commits = Commits::default();
-            let has_ended = self.gather(&mut link, &mut commits, intake)?;
-            if commits.count > 0 {
-                store(commits.events, intake, deadline)?;
-                link.send(&Message::new(Kind::Work, commits.count));
-            }
-            if has_ended {
-                break;
+        while run.goes_on() {
+            let wait = if run.commits > 0 {
+                Duration::ZERO
+            } else {
+                LOOK
+            };
+            let Some(message) = run.link.next_within(wait)? else {
+                run.answer()?;
+                continue;
+            };
+            match message.kind {
+                Kind::Work => self.take(&message, &mut run)?,
+                Kind::Mishap => {
+                    let text = Some(&message.text).filter(|text| !text.is_empty());
+                    intake.problem("", text.map(|it| self.class.says(it) + ". It keeps trying"));
+                }
+                Kind::Done => break,
+                Kind::Close if run.deadline.is_some() => break,
+                Kind::Close => return Err(run.link.outlive_jvm()),
+                _ => return Err(self.class.says(&message.text).into()),
             }
         }
-        Ok(())
+        Ok(run.answer()?)
     }
 }
 
 impl JavaSource {
-    /// Takes the messages that are there, and tells whether the source has come to its end.
-    fn gather(
-        &self,
-        link: &mut Link,
-        commits: &mut Commits,
-        intake: &Intake,
-    ) -> Result<bool, SourceError> {
-        let mut wait = LOOK;
-        while let Some(message) = link.next_within(std::mem::take(&mut wait))? {
-            match message.kind {
-                Kind::Work => {
-                    commits.events.set_time(now_ms());
-                    message.add_to(&mut commits.events)?;
-                    commits.count += 1;
-                }
-                Kind::Mishap if message.text.is_empty() => intake.problem("", None),
-                Kind::Mishap => {
-                    let text = format!("{}. It keeps trying", self.0.says(&message.text));
-                    intake.problem("", Some(text));
-                }
-                Kind::Done => return Ok(true),
-                Kind::Close if intake.signal().is_stopped() => return Ok(true),
-                Kind::Close => return Err("the JVM is exiting".into()),
-                _ => return Err(self.0.says(&message.text).into()),
-            }
+    fn take(&self, commit: &Message, run: &mut Run) -> Result<(), SourceError> {
+        let is_single = commit.number == 1;
+        if is_single != self.manner.is_event_by_event() {
+            run.answer()?;
+            self.manner.set(is_single);
         }
-        Ok(false)
+        run.events.set_time(now_ms());
+        commit.add_to(&mut run.events)?;
+        run.commits += 1;
+        Ok(())
     }
 }
 
-/// Returns once `events` are synced. It waits a little past a stop, since the source would take
-/// events for lost that are about to be stored.
-fn store(events: Pile, intake: &Intake, deadline: Option<Instant>) -> Result<(), Stopped> {
-    let put = Put {
-        batches: events.finish(),
-        positions: Vec::new(),
-    };
-    let mut stored = pin!(async { intake.put_async(put).await.await });
-    intake.signal().block_on(&mut stored).or_else(|Stopped| {
-        let deadline = deadline.unwrap_or_else(|| Instant::now() + LAST_ANSWERS);
-        (Signal::default().block_until(Some(deadline), stored)).ok_or(Stopped)
-    })?
+impl Run<'_> {
+    fn goes_on(&mut self) -> bool {
+        if self.deadline.is_none() && self.intake.signal().is_stopped() {
+            self.link.send(&Message::new(Kind::Close, 0));
+            self.deadline = Some(Instant::now() + LAST_ANSWERS);
+        }
+        self.deadline
+            .is_none_or(|deadline| Instant::now() < deadline)
+    }
+
+    /// Answers the commits once their events are synced. It waits a little past a stop, since the
+    /// source would take events for lost that are about to be stored.
+    fn answer(&mut self) -> Result<(), Stopped> {
+        if self.commits == 0 {
+            return Ok(());
+        }
+        let put = Put {
+            batches: mem::take(&mut self.events).finish(),
+            positions: Vec::new(),
+        };
+        let mut stored = pin!(async { self.intake.put_async(put).await.await });
+        let outcome = self
+            .intake
+            .signal()
+            .block_on(&mut stored)
+            .or_else(|Stopped| {
+                let deadline = (self.deadline).unwrap_or_else(|| Instant::now() + LAST_ANSWERS);
+                (Signal::default().block_until(Some(deadline), &mut stored)).ok_or(Stopped)
+            });
+        outcome??;
+        self.link
+            .send(&Message::new(Kind::Work, mem::take(&mut self.commits)));
+        Ok(())
+    }
 }

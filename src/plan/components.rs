@@ -6,7 +6,7 @@ use crate::channel::Guarantee;
 use crate::channel::SinkName;
 use crate::config::{Declaration, Invalid, Property, Settings, nearest};
 use crate::interceptor::{Chain, Link};
-use crate::java::Class;
+use crate::java::{Class, Manner};
 use crate::selector;
 
 const SOURCES: Property<Vec<String>> = Property::new("sources", "The agent's sources.");
@@ -145,12 +145,14 @@ fn source(
         selector_type.map_or(&any_selector[..], |selector| selector.properties),
     ]
     .concat();
-    let types = (&registry.sources[..], &registry.java);
-    let build = || registry::build_or_host(types, ("source", &name), own, &common, Class::source);
+    let (types, manner) = ((&registry.sources[..], &registry.java), Manner::default());
+    let host = |class: Class| class.source(manner.clone());
+    let build = || registry::build_or_host(types, ("source", &name), own, &common, host);
     let source = build();
     let interceptors = all(listed(own, &INTERCEPTORS), |name, own| {
         let types = (&registry.interceptors[..], &registry.java);
-        let host = |class: Class| class.interceptor(source.as_ref().map_or("", |(kind, _)| kind));
+        let manner = manner.of_type(source.as_ref().map_or("", |(kind, _)| kind));
+        let host = |class: Class| class.interceptor(manner);
         let (kind, built) = registry::build_or_host(types, ("interceptor", &name), own, &[], host)?;
         Ok(Link::new(kind, built, own))
     });

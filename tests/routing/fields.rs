@@ -46,6 +46,11 @@ fn a_time_is_read_in_each_format_or_makes_a_dead_letter() {
     for (format, good, bad) in [
         ("seconds", "1700000000.123", "1700000000123"),
         ("seconds", r#""1.700000000123E9""#, r#""NaN""#),
+        (
+            "iso8601",
+            r#""2023-11-15T07:13:20.123[Asia/Tokyo]""#,
+            r#""2023-11-15T07:13[No/Where]""#,
+        ),
         ("millis", "1700000000123", "-1"),
         ("iso8601", r#""2023-11-14T23:13:20.123+01:00""#, "17"),
         (

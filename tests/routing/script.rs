@@ -63,7 +63,7 @@ fn an_event_on_which_a_script_fails_is_a_dead_letter_as_it_came() {
         ("return { e, { headers = {} } }", "`body` is not a string"),
         ("return { headers = {} }", "`body` is not a string"),
         ("return 'text'", "it returns a string"),
-        ("e.headers.x = {}", "a header cannot be a table"),
+        ("e.headers.x = {}", "the header x cannot be a table"),
         ("e.headers.x = '\\xff'", "not UTF-8"),
         ("e.body = string.rep('x', 2^24 + 1)", "over 16 MiB"),
         (
@@ -123,17 +123,20 @@ fn a_script_reaches_nothing_outside_itself() {
 }
 
 #[test]
-fn json_comes_back_with_its_digits_nulls_and_empty_arrays() {
-    let line =
-        r#"{"z":[1,null,2.5],"id":9007199254740993,"e":[],"o":{},"t":1700000000123,"s":"é\n"}"#;
-    let events = run(
-        "e.body = json.encode(json.decode(e.body))",
-        "",
-        line.as_bytes(),
-    );
-    let expected =
-        r#"{"e":[],"id":"9007199254740993","o":{},"s":"é\n","t":1700000000123,"z":[1,null,2.5]}"#;
-    assert_eq!(events[0]["body"], expected);
+fn json_comes_back_with_its_numbers_nulls_and_empty_arrays() {
+    let line = r#"{"e":[],"f":[0.9238829120510785,116.39712899999999,1e999],"id":9007199254740993,"n":null,"o":{},"s":"é\n","t":1700000000123,"z":[1,null,-123456789012345678901234]}"#;
+    let code = "local it = json.decode(e.body) e.body = json.encode(it) e.headers = { id = it.id, n = it.n }";
+    let events = run(code, "", line.as_bytes());
+    assert_eq!(events[0]["body"], line);
+    assert_eq!(events[0]["headers"], json!({"id": "9007199254740993"}));
+}
+
+#[test]
+fn decoding_json_stays_within_the_limit_on_memory() {
+    let script = "type = script; maxMemory = 8000000; timeout = 60000; script = function intercept(e) \
+        json.decode('[' .. string.rep('{\"a\":1},', 200000) .. 'broken') end";
+    let events = tried(&[script], &["--header=old=1"], b"a");
+    assert_dead(&events[0], "maxMemory");
 }
 
 #[test]

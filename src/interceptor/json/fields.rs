@@ -1,11 +1,6 @@
-//! Checks a JSON text and finds some of its fields, in one pass that builds nothing.
-//!
-//! Only the objects and arrays on the way to a wanted field are walked here. Every other value is
-//! left to serde_json, and a field is the very text that the event has, so no digit of it changes.
+//! Checks a JSON text and finds some of its fields, in one pass.
 
-use std::borrow::Cow;
-
-use serde::de::IgnoredAny;
+use super::scan::{Key, Scanner};
 
 /// The paths of the wanted fields, as a tree.
 #[derive(Default)]
@@ -38,63 +33,39 @@ impl Paths {
     /// two members with one name the later counts.
     pub fn find<'a>(&self, body: &'a [u8], found: &mut [Option<&'a str>]) -> Option<()> {
         found.fill(None);
-        let mut rest = skip_blanks(str::from_utf8(body).ok()?);
-        let is_whole = rest.starts_with(['{', '['])
-            && self.value(&mut rest, found).is_some()
-            && skip_blanks(rest).is_empty();
+        let mut text = Scanner::new(body)?;
+        let is_whole =
+            text.is_nested() && self.value(&mut text, found).is_some() && text.rest().is_empty();
         if !is_whole {
             found.fill(None);
         }
         is_whole.then_some(())
     }
 
-    fn value<'a>(&self, rest: &mut &'a str, found: &mut [Option<&'a str>]) -> Option<()> {
-        let start = skip_blanks(rest);
-        if self.children.is_empty() {
-            skip_value(rest)?;
-        } else if eat(rest, b'{') {
-            self.items(rest, b'}', found)?;
-        } else if eat(rest, b'[') {
-            self.items(rest, b']', found)?;
+    fn value<'a>(&self, text: &mut Scanner<'a>, found: &mut [Option<&'a str>]) -> Option<()> {
+        let value = if self.children.is_empty() || !text.is_nested() {
+            text.value()?
         } else {
-            skip_value(rest)?;
-        }
-        if let Some(slot) = self.slot {
-            found[slot] = Some(&start[..start.len() - rest.len()]);
-        }
+            text.nested(|key, text| match self.child(&key) {
+                Some(child) => {
+                    child.forget(found);
+                    child.value(text, found)
+                }
+                None => text.value().map(drop),
+            })?
+        };
+        self.slot
+            .into_iter()
+            .for_each(|slot| found[slot] = Some(value));
         Some(())
     }
 
-    /// Takes the members of an object or the elements of an array, up to `close`.
-    fn items<'a>(
-        &self,
-        rest: &mut &'a str,
-        close: u8,
-        found: &mut [Option<&'a str>],
-    ) -> Option<()> {
-        if eat(rest, close) {
-            return Some(());
-        }
-        for index in 0.. {
-            let mut children = self.children.iter();
-            let child = if close == b'}' {
-                let name = name(rest)?;
-                children.find(|child| name.as_deref() == Some(&child.0))
-            } else {
-                children.find(|child| child.1 == Some(index))
-            };
-            match child {
-                Some((.., child)) => {
-                    child.forget(found);
-                    child.value(rest, found)?;
-                }
-                None => skip_value(rest).map(drop)?,
-            }
-            if !eat(rest, b',') {
-                break;
-            }
-        }
-        eat(rest, close).then_some(())
+    fn child(&self, key: &Key) -> Option<&Paths> {
+        let child = self.children.iter().find(|(step, index, _)| match key {
+            Key::Name(name) => name.as_deref() == Some(step),
+            Key::Index(at) => *index == Some(*at),
+        });
+        child.map(|(.., paths)| paths)
     }
 
     fn forget(&self, found: &mut [Option<&str>]) {
@@ -103,43 +74,6 @@ impl Paths {
             child.forget(found);
         }
     }
-}
-
-/// What a field's JSON text stands for: a string's content, nothing for `null`, and else the text
-/// itself. It fails for a string with half a surrogate pair.
-pub fn content(json: &str) -> Result<Option<Cow<'_, str>>, serde_json::Error> {
-    Ok(
-        match json.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
-            Some(plain) if !plain.as_bytes().contains(&b'\\') => Some(plain.into()),
-            Some(_) => Some(serde_json::from_str::<String>(json)?.into()),
-            None => (json != "null").then_some(json.into()),
-        },
-    )
-}
-
-/// Takes a member's name and its colon. One that is no text is no wanted one.
-fn name<'a>(rest: &mut &'a str) -> Option<Option<Cow<'a, str>>> {
-    let name = skip_value(rest).filter(|name| name.starts_with('"'))?;
-    eat(rest, b':').then(|| content(name).ok().flatten())
-}
-
-fn skip_value<'a>(rest: &mut &'a str) -> Option<&'a str> {
-    let start = skip_blanks(rest);
-    let mut values = serde_json::Deserializer::from_str(start).into_iter::<IgnoredAny>();
-    values.next()?.ok()?;
-    let (value, after) = start.split_at_checked(values.byte_offset())?;
-    *rest = after;
-    Some(value)
-}
-
-fn eat(rest: &mut &str, byte: u8) -> bool {
-    let after = skip_blanks(rest).strip_prefix(char::from(byte));
-    after.inspect(|after| *rest = after).is_some()
-}
-
-fn skip_blanks(text: &str) -> &str {
-    let blanks = text.bytes().take_while(|byte| b" \t\n\r".contains(byte));
-    &text[blanks.count()..]
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! Reads an event's time from a field.
 
-use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
 
 use crate::config::Value;
 use crate::java_time::{DatePattern, Dialect};
@@ -39,7 +39,10 @@ impl Format {
                 range.contains(&millis).then_some(millis as i64)
             }
             Format::Iso8601 => {
-                let local = || zone.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+                let local = || match text.contains('[') {
+                    true => Some(text.parse::<ZonedDateTime>().ok()?.timestamp()),
+                    false => zone.to_timestamp(text.parse::<DateTime>().ok()?).ok(),
+                };
                 let time = text.parse::<Timestamp>().ok().or_else(local)?;
                 Some(time.as_millisecond())
             }

@@ -3,12 +3,12 @@
 -- Luau's own, whatever globals the script then sets.
 local pack, unpack, concat = string.pack, string.unpack, table.concat
 local type, next, rawget, rawlen, rawequal = type, next, rawget, rawlen, rawequal
-local tostring, error = tostring, error
+local tostring, error, null = tostring, error, json.null
 
-local function text(value)
+local function text(name, value)
 	local kind = type(value)
-	if kind ~= "number" and kind ~= "boolean" then
-		error(`a header cannot be a {kind}`, 0)
+	if kind ~= "number" and kind ~= "boolean" and kind ~= "userdata" then
+		error(`the header {name} cannot be a {kind}`, 0)
 	end
 	return tostring(value)
 end
@@ -25,11 +25,14 @@ local function write(event)
 	end
 	local fields, count = {}, 0
 	for name, value in next, headers do
+		if value == null then
+			continue
+		end
 		count += 1
 		fields[count] = pack(
 			"<s4s4",
-			if type(name) == "string" then name else text(name),
-			if type(value) == "string" then value else text(value)
+			if type(name) == "string" then name else text(name, name),
+			if type(value) == "string" then value else text(name, value)
 		)
 	end
 	return pack("<s4s4", body, if count == 1 then fields[1] else concat(fields))

@@ -2,16 +2,31 @@
 
 use std::io::Write;
 
-use mlua::{Error, IntoLua, Lua, LuaString, Result, Table, Value};
+use mlua::{
+    AnyUserData, Error, IntoLua, Lua, LuaString, MetaMethod, Result, Table, UserData,
+    UserDataMethods, Value,
+};
 use serde_json::Value as Json;
 
 use crate::event::MAX_EVENT_BYTES;
+use crate::interceptor::json::scan::{Key, Scanner, content};
 
 /// As deep as serde_json reads. A table that holds itself comes to this too.
 const MAX_DEPTH: usize = 128;
 
-/// Luau's numbers hold every whole number up to this.
-const MAX_EXACT: u128 = 1 << 53;
+/// Luau's numbers hold every whole number below this.
+const MAX_EXACT: f64 = (1u64 << 53) as f64;
+
+/// A number that Luau would round, such as a 64-bit id. Its text is its user value.
+struct Digits;
+
+impl UserData for Digits {
+    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
+        methods.add_meta_function(MetaMethod::ToString, |_, it: AnyUserData| {
+            it.user_value::<LuaString>()
+        });
+    }
+}
 
 pub fn library(lua: &Lua) -> Result<Table> {
     // The metatable of decoded arrays, by which an empty one is told from an empty object.
@@ -19,13 +34,14 @@ pub fn library(lua: &Lua) -> Result<Table> {
     array.set_readonly(true);
     let mark = array.to_pointer() as usize;
     let decode = move |lua: &Lua, text: LuaString| {
-        check_size(text.as_bytes().len())?;
-        let json = serde_json::from_slice(&text.as_bytes());
-        to_lua(
-            lua,
-            json.map_err(|_| Error::runtime("the text is not JSON"))?,
-            &array,
-        )
+        let text = text.as_bytes();
+        check_size(text.len())?;
+        let mut text = Scanner::new(&text).ok_or_else(malformed)?;
+        let value = read(lua, &mut text, &array, 0)?;
+        text.rest()
+            .is_empty()
+            .then_some(value)
+            .ok_or_else(malformed)
     };
     let encode = move |lua: &Lua, value: Value| {
         let mut out = Vec::new();
@@ -39,35 +55,52 @@ pub fn library(lua: &Lua) -> Result<Table> {
     Ok(library)
 }
 
-/// This work is outside the sandbox, and so beyond its limits.
+/// The limit on time cannot end this work, so it is bounded.
 fn check_size(bytes: usize) -> Result<()> {
     let fits = (bytes <= MAX_EVENT_BYTES).then_some(());
     fits.ok_or_else(|| Error::runtime("the JSON text is over 16 MiB"))
 }
 
-fn to_lua(lua: &Lua, json: Json, array: &Table) -> Result<Value> {
-    match json {
-        Json::Null => Ok(Value::NULL),
-        Json::Bool(truth) => truth.into_lua(lua),
-        // As a number, a 64-bit id would become another.
-        Json::Number(id) if id.as_i128().is_some_and(|id| id.unsigned_abs() > MAX_EXACT) => {
-            id.to_string().into_lua(lua)
+fn malformed() -> Error {
+    Error::runtime("the text is not JSON")
+}
+
+/// Builds the value in the sandbox as it reads, so that the limit on memory holds.
+fn read(lua: &Lua, text: &mut Scanner, array: &Table, depth: usize) -> Result<Value> {
+    if !text.is_nested() {
+        return scalar(lua, text.value().ok_or_else(malformed)?);
+    } else if depth == MAX_DEPTH {
+        return Err(Error::runtime("the JSON text is too deep"));
+    }
+    let (table, mut failure) = (lua.create_table()?, None);
+    if text.rest().starts_with('[') {
+        table.set_metatable(Some(array.clone()))?;
+    }
+    let whole = text.nested(|key, text| {
+        let added = read(lua, text, array, depth + 1).and_then(|value| match key {
+            Key::Name(name) => table.raw_set(&*name.ok_or_else(malformed)?, value),
+            Key::Index(_) => table.raw_push(value),
+        });
+        added.map_err(|error| failure = Some(error)).ok()
+    });
+    whole.ok_or_else(|| failure.unwrap_or_else(malformed))?;
+    Ok(Value::Table(table))
+}
+
+fn scalar(lua: &Lua, json: &str) -> Result<Value> {
+    let is_inexact = |number: f64| number.abs() >= MAX_EXACT && !json.contains(['.', 'e', 'E']);
+    match (json, json.parse::<f64>()) {
+        ("true" | "false", _) => Ok(Value::Boolean(json == "true")),
+        (_, Ok(number)) if is_inexact(number) || number.is_infinite() => {
+            let digits = lua.create_userdata(Digits)?;
+            digits.set_user_value(json)?;
+            Ok(Value::UserData(digits))
         }
-        Json::Number(number) => number.as_f64().into_lua(lua),
-        Json::String(text) => text.into_lua(lua),
-        Json::Array(items) => {
-            let table = lua.create_table_with_capacity(items.len(), 0)?;
-            (items.into_iter()).try_for_each(|item| table.raw_push(to_lua(lua, item, array)?))?;
-            table.set_metatable(Some(array.clone()))?;
-            table.into_lua(lua)
-        }
-        Json::Object(members) => {
-            let table = lua.create_table_with_capacity(0, members.len())?;
-            for (name, value) in members {
-                table.raw_set(name, to_lua(lua, value, array)?)?;
-            }
-            table.into_lua(lua)
-        }
+        (_, Ok(number)) => Ok(Value::Number(number)),
+        _ => match content(json).map_err(|_| malformed())? {
+            Some(text) => text.into_lua(lua),
+            None => Ok(Value::NULL),
+        },
     }
 }
 
@@ -82,6 +115,9 @@ fn write(value: &Value, mark: usize, depth: usize, out: &mut Vec<u8>) -> Result<
                 .to_str()
                 .map_err(|_| Error::runtime("a string is not UTF-8"))?;
             serde_json::to_writer(&mut *out, &*text).map_err(Error::external)?;
+        }
+        Value::UserData(it) if it.is::<Digits>() => {
+            out.extend(&*it.user_value::<LuaString>()?.as_bytes())
         }
         Value::Table(table) if depth < MAX_DEPTH => write_table(table, mark, depth + 1, out)?,
         Value::Table(_) => return Err(Error::runtime("a table is too deep, or holds itself")),

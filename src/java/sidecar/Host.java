@@ -18,7 +18,7 @@ abstract class Host extends Thread {
     /** A sink, or any start, may take this many times as long as an interceptor does. */
     static final int SLOW = 10;
 
-    private static final int MAX_TEXT = 1000;
+    private static final int MAX_TEXT = 100_000;
 
     final Message opening;
     final AtomicBoolean ending = new AtomicBoolean();
@@ -32,6 +32,8 @@ abstract class Host extends Thread {
     /** The beats since the last sign of progress, or -1 while none is expected. */
     private final AtomicInteger beats = new AtomicInteger(-1);
     private volatile int slowness = SLOW;
+    private int stoppingBeats;
+    private volatile boolean hasRefused;
 
     Host(Message opening) {
         this.opening = opening;
@@ -52,6 +54,16 @@ abstract class Host extends Thread {
 
     /** Adds to a report of failure how far the component came. */
     void locate(Message failure) {}
+
+    /** How many seconds it may take to stop. */
+    int stopSeconds(int patience) {
+        return Math.min(patience, Sidecar.exiting ? 2 : 10);
+    }
+
+    /** Whether `stop` may be what ends its thread. Otherwise, as in Flume, it comes after that. */
+    boolean stopsAtWork() {
+        return false;
+    }
 
     /** The agent will answer no more. */
     void abandon() {}
@@ -127,7 +139,12 @@ abstract class Host extends Thread {
         throw stopping();
     }
 
-    static ChannelException stopping() {
+    /** Slows a class that catches this and tries again, which would flood the log. */
+    ChannelException stopping() {
+        if (hasRefused) {
+            Sidecar.sleep(500);
+        }
+        hasRefused = true;
         return new ChannelException("the component is being stopped");
     }
 
@@ -141,7 +158,7 @@ abstract class Host extends Thread {
             try {
                 join(500);
                 interrupt();
-                join(500);
+                join(stopsAtWork() ? 500 : 0);
                 stopQuietly();
                 join();
             } catch (InterruptedException nobodyDoes) {
@@ -171,7 +188,11 @@ abstract class Host extends Thread {
     /** A thread cannot be killed, so one that hangs takes the JVM with it. */
     void age(int patience) {
         long limit = (long) patience * slowness;
-        if (beats.updateAndGet(count -> count < 0 ? count : count + 1) > limit && !blamed) {
+        if (blamed) {
+            return;
+        } else if (ending.get() && ++stoppingBeats > stopSeconds(patience)) {
+            giveUp("did not stop within " + stopSeconds(patience) + " s, and what it still held may be lost");
+        } else if (beats.updateAndGet(count -> count < 0 ? count : count + 1) > limit) {
             giveUp("hung for over " + limit + " s" + place(getStackTrace()));
         }
     }
@@ -204,21 +225,38 @@ abstract class Host extends Thread {
         Sidecar.send(message);
     }
 
-    /** A failure and its first cause, on one line. */
-    String describe(Throwable failure) {
+    /** What was thrown and where, without the exception's message, which may quote an event. */
+    String name(Throwable failure) {
+        Throwable root = root(failure);
+        boolean isPlain = root instanceof Events.Unfit || root instanceof ClassNotFoundException || root instanceof LinkageError;
+        return isPlain ? describe(failure) : "threw " + root.getClass().getName() + place(root.getStackTrace());
+    }
+
+    /** As `name`, with a second line that is for the log alone. */
+    String explain(Throwable failure) {
+        return name(failure) + "\n" + describe(failure);
+    }
+
+    private static Throwable root(Throwable failure) {
         Throwable root = failure;
         for (int depth = 0; depth < 20 && root.getCause() != null; depth++) {
             root = root.getCause();
         }
+        return root;
+    }
+
+    /** A failure and its first cause. */
+    private String describe(Throwable failure) {
+        Throwable root = root(failure);
         if (root instanceof Events.Unfit) {
             return root.getMessage();
         }
         String outer = root == failure || failure.getMessage() == null ? "" : failure + ", caused by ";
-        return outer + root + place(root.getStackTrace());
+        return (outer + root + place(root.getStackTrace())).replace('\n', ' ');
     }
 
     /** The innermost place in the component's own class or else, failing that, outside the JDK. */
-    String place(StackTraceElement[] stack) {
+    private String place(StackTraceElement[] stack) {
         String own = words[1].split("\\$")[0];
         StackTraceElement best = null;
         for (StackTraceElement frame : stack) {

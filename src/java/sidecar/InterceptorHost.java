@@ -5,7 +5,7 @@ import java.util.List;
 import org.apache.flume.Event;
 import org.apache.flume.interceptor.Interceptor;
 
-/** Runs an interceptor on each batch that comes. interceptor.rs says what each way is for. */
+/** Runs an interceptor on each batch that comes. interceptor.rs chooses the way. */
 final class InterceptorHost extends Host {
     private static final int LISTS = 0;
     private static final int LISTS_OF_ONE = 1;
@@ -38,22 +38,46 @@ final class InterceptorHost extends Host {
     void serve() {
         while (true) {
             position = -1;
-            Events in = next().events;
+            Message work = next();
             Message answer = message(Message.DONE);
-            answer.events = new Events(in.size + in.size / 4);
-            while (in.hasNext()) {
+            answer.events = new Events(work.events.size + work.events.size / 4);
+            while (work.events.hasNext() && answer.kind == Message.DONE) {
                 work();
-                if (opening.number == LISTS) {
-                    passList(in, LIST_EVENTS, answer.events);
-                } else {
-                    passOne(in, answer.events);
-                }
+                answer = pass(work, answer);
             }
             // What a class does once it is being stopped says nothing of the events.
             if (!ending.get()) {
                 Sidecar.send(answer);
             }
         }
+    }
+
+    /** Takes one step, and gives the answer so far. A lack of memory ends the JVM. */
+    private Message pass(Message work, Message answer) {
+        int before = answer.events.size;
+        try {
+            if (work.number == LISTS) {
+                passList(work.events, LIST_EVENTS, answer.events);
+                answer.rest += LIST_EVENTS;
+            } else {
+                passOne(work, answer.events);
+            }
+        } catch (OutOfMemoryError failure) {
+            throw failure;
+        } catch (Throwable failure) {
+            answer.events.size = before;
+            Message mishap = message(work.number == LISTS ? Message.FAILED : Message.MISHAP);
+            mishap.text = name(failure);
+            if (work.number == LISTS) {
+                mishap.events = answer.events;
+                mishap.rest = answer.rest;
+                return mishap;
+            }
+            mishap.number = position;
+            mishap.rest = failure instanceof LinkageError ? 1 : 0;
+            Sidecar.send(mishap);
+        }
+        return answer;
     }
 
     private void passList(Events in, int most, Events out) {
@@ -66,31 +90,23 @@ final class InterceptorHost extends Host {
             throw new Events.Unfit("intercept(List) gave null, which Flume refuses too");
         }
         for (Event event : passed) {
-            pass(event, out);
+            add(event, out);
         }
     }
 
-    /** A class that cannot be linked is no event's fault, and neither is a lack of memory. */
-    private void passOne(Events in, Events out) {
+    private void passOne(Message work, Events out) {
         position++;
-        int before = out.size;
-        try {
-            if (opening.number == LISTS_OF_ONE) {
-                passList(in, 1, out);
-            } else {
-                pass(interceptor.intercept(in.next()), out);
-            }
-        } catch (LinkageError | OutOfMemoryError failure) {
-            throw failure;
-        } catch (Throwable failure) {
-            out.size = before;
-            // An exception's message may quote the event.
-            String threw = "threw " + failure.getClass().getName() + place(failure.getStackTrace());
-            report(Message.MISHAP, failure instanceof Events.Unfit ? failure.getMessage() : threw);
+        if (work.rest == 1) {
+            report(Message.BEAT, "");
+        }
+        if (work.number == LISTS_OF_ONE) {
+            passList(work.events, 1, out);
+        } else {
+            add(interceptor.intercept(work.events.next()), out);
         }
     }
 
-    private static void pass(Event event, Events out) {
+    private static void add(Event event, Events out) {
         if (event != null) {
             out.add(event);
         }

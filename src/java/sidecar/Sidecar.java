@@ -16,12 +16,12 @@ import java.util.concurrent.ConcurrentHashMap;
  * nothing that a class or the JVM prints can pass for a message. It ends when the agent does.
  */
 public final class Sidecar {
-    /** How long components have to stop once the JVM exits. The agent allows a little more. */
-    private static final long EXIT_MILLIS = 2500;
+    /** How long the shutdown hooks of classes get once the components have stopped. */
+    private static final long HOOKS_MILLIS = 2000;
 
     private static final OutputStream TO_AGENT = new FileOutputStream(FileDescriptor.in);
     static final Map<Integer, Host> HOSTS = new ConcurrentHashMap<>();
-    private static volatile boolean exiting;
+    static volatile boolean exiting;
 
     private Sidecar() {}
 
@@ -50,7 +50,9 @@ public final class Sidecar {
         Host host = HOSTS.get(message.id);
         if (host != null) {
             host.deliver(message);
-        } else if (message.kind == Message.OPEN && !exiting) {
+        } else if (exiting) {
+            send(new Message(message.id, Message.CLOSE));
+        } else if (message.kind == Message.OPEN) {
             host = Host.of(message);
             HOSTS.put(message.id, host);
             host.start();
@@ -67,24 +69,30 @@ public final class Sidecar {
 
     /** Time is counted in beats, so that a JVM that was suspended blames no component. */
     private static void beat(int patience) {
-        while (true) {
-            send(new Message(0, Message.BEAT));
-            HOSTS.values().forEach(host -> host.age(patience));
-            sleep(1000);
+        try {
+            while (true) {
+                send(new Message(0, Message.BEAT));
+                HOSTS.values().forEach(host -> host.age(patience));
+                sleep(1000);
+            }
+        } finally {
+            // With nothing to watch over it, the JVM might never end.
+            Runtime.getRuntime().halt(1);
         }
     }
 
+    /** The beat goes on meanwhile, and blames a component that takes too long. */
     private static void stopAll() {
         exiting = true;
-        spawn(() -> {
-            sleep(EXIT_MILLIS);
-            Runtime.getRuntime().halt(1);
-        });
         HOSTS.values().forEach(Host::blameForExit);
         HOSTS.values().forEach(Host::end);
         while (HOSTS.values().stream().anyMatch(host -> !host.blamed)) {
             sleep(5);
         }
+        spawn(() -> {
+            sleep(HOOKS_MILLIS);
+            Runtime.getRuntime().halt(1);
+        });
     }
 
     static void spawn(Runnable work) {

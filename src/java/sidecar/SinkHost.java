@@ -63,6 +63,12 @@ final class SinkHost extends Host {
         return SLOW;
     }
 
+    /** Many a sink sends what it has committed only when it is stopped. */
+    @Override
+    int stopSeconds(int patience) {
+        return patience;
+    }
+
     @Override
     void locate(Message failure) {
         synchronized (lock) {
@@ -75,9 +81,11 @@ final class SinkHost extends Host {
     @Override
     void serve() {
         beginTurn();
-        while (!ending.get()) {
+        while (true) {
             String failure = process();
-            if (failure != null && !ending.get()) {
+            if (ending.get()) {
+                return;
+            } else if (failure != null) {
                 ((Takes) channel.getTransaction()).discard();
                 report(Message.FAILED, failure);
                 beginTurn();
@@ -96,7 +104,7 @@ final class SinkHost extends Host {
         } catch (OutOfMemoryError failure) {
             throw failure;
         } catch (Throwable failure) {
-            return describe(failure);
+            return explain(failure);
         }
         synchronized (lock) {
             if (rolledBack) {
@@ -203,6 +211,10 @@ final class SinkHost extends Host {
 
         @Override
         protected void doCommit() {
+            // It may have been interrupted, and have made light of that.
+            if (ending.get()) {
+                return;
+            }
             synchronized (lock) {
                 slots.forEach(slot -> slot.committed = true);
                 for (; !window.isEmpty() && window.peek().committed; committed++) {

@@ -47,8 +47,20 @@ final class SourceHost extends Host {
         ChannelSelector selector = new ReplicatingChannelSelector();
         selector.setChannels(Collections.singletonList(channel));
         selector.configure(new Context());
-        source.setChannelProcessor(new ChannelProcessor(selector));
+        source.setChannelProcessor(new ChannelProcessor(selector) {
+            @Override
+            public void processEvent(Event event) {
+                Events one = new Events(256);
+                one.add(event);
+                store(one, true);
+            }
+        });
         return SLOW;
+    }
+
+    @Override
+    boolean stopsAtWork() {
+        return true;
     }
 
     /** Nothing here counts as a hang: a source may wait for ever, even in `start`. */
@@ -77,7 +89,7 @@ final class SourceHost extends Host {
             } catch (Throwable failure) {
                 failing = true;
                 if (!ending.get()) {
-                    report(Message.MISHAP, describe(failure));
+                    report(Message.MISHAP, explain(failure));
                     pause(FAILURE_PAUSE_MILLIS);
                 }
                 continue;
@@ -122,15 +134,17 @@ final class SourceHost extends Host {
     }
 
     /** An interrupt does not end the wait: the source would send again what may be stored. */
-    private void store(Events events) {
+    private void store(Events events, boolean single) {
         Message put = message(Message.WORK);
         put.events = events;
+        put.number = single ? 1 : 0;
         long number;
         synchronized (sending) {
             number = ++sent;
             Sidecar.send(put);
         }
         boolean interrupted = false;
+        boolean stored;
         synchronized (answers) {
             while (synced < number && !abandoned) {
                 try {
@@ -139,12 +153,13 @@ final class SourceHost extends Host {
                     interrupted = true;
                 }
             }
-            if (interrupted) {
-                currentThread().interrupt();
-            }
-            if (synced < number) {
-                throw stopping();
-            }
+            stored = synced >= number;
+        }
+        if (!stored) {
+            throw stopping();
+        }
+        if (interrupted) {
+            currentThread().interrupt();
         }
     }
 
@@ -170,7 +185,7 @@ final class SourceHost extends Host {
         @Override
         protected void doCommit() {
             if (events.size > 0) {
-                store(events);
+                store(events, false);
             }
         }
 
