@@ -66,12 +66,17 @@ impl Recall {
     pub fn set(&self) {
         self.0.store(true, Ordering::SeqCst);
     }
+
+    /// Whether they are asked back. A put that is handed over from then on is never written.
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::SeqCst)
+    }
 }
 
 impl PutRequest {
     /// It, unless it is recalled, which its receipt is then told.
     pub fn unless_recalled(self) -> Option<PutRequest> {
-        if self.recall.0.load(Ordering::SeqCst) {
+        if self.recall.is_set() {
             self.promise.give_back();
             return None;
         }

@@ -128,7 +128,7 @@ impl Intake {
                 .iter()
                 .try_for_each(|link| link.interceptor.start(signal))
         };
-        signal.block_on(self.insist(start))
+        signal.block_on(self.insist(start, &Recall::default()))
     }
 
     /// The source's name.
@@ -228,7 +228,7 @@ impl Intake {
         let (mut routed, mut dead) = (Vec::new(), Vec::from_iter(rejected.into_iter().map(reject)));
         for batch in put.batches {
             let mut passage = self.interceptors.enter(batch, &[]);
-            self.insist(|| passage.finish()).await;
+            self.insist(|| passage.finish(), &recall).await;
             for batch in passage.passed {
                 self.selector.route(batch, &mut routed);
             }
@@ -248,14 +248,17 @@ impl Intake {
             .await
     }
 
-    /// Calls the interceptors until they succeed. To the source this is a wait like that for a
-    /// full channel: nothing is acknowledged, and no position moves.
-    async fn insist(&self, mut attempt: impl FnMut() -> Result<(), Failure>) {
+    /// Calls the interceptors until they succeed or the put is recalled. To the source this is a
+    /// wait like that for a full channel: nothing is acknowledged, and no position moves.
+    async fn insist(&self, mut attempt: impl FnMut() -> Result<(), Failure>, recall: &Recall) {
         let mut backoff = Backoff::default();
         while let Err(failure) = attempt() {
             if !self.signal().is_stopped() {
                 let text = format!("it waits for an interceptor: {failure}. It keeps trying");
                 self.problem(INTERCEPTORS, Some(text));
+            }
+            if recall.is_set() {
+                return;
             }
             pause(Duration::from_millis(backoff.fail(0))).await;
         }
