@@ -18,6 +18,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
@@ -79,9 +80,10 @@ impl Agent<'_> {
 
     async fn live(&mut self, plan: Plan, owner: &Owner) -> Result<(), Failure> {
         self.home.check_owner(owner)?;
-        let stop = stop_signal()?;
+
         let (alarm, mut broken) = mpsc::unbounded_channel();
         let mut running = Running::new(self.home.clone(), self.drain, alarm, self.probe.clone());
+        let stop = stop_signal(running.grace.clone())?;
         tracing::info!(
             "agent {:?} starts, with its store in {:?}",
             plan.agent,
@@ -289,8 +291,8 @@ fn check_drained(channels: &[Channel]) -> Result<(), Failure> {
         })
 }
 
-/// Completes on SIGTERM or SIGINT. From then on the process has [`EXIT_DEADLINE`] to live.
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+/// Completes on SIGTERM or SIGINT. From then on the process has [`EXIT_DEADLINE`] and `grace` to live.
+fn stop_signal(grace: Arc<Mutex<Duration>>) -> std::io::Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) = (
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
@@ -301,8 +303,9 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
         // It does not log, as what hangs may be standard error.
-        std::thread::spawn(|| {
-            std::thread::sleep(EXIT_DEADLINE);
+        let left = EXIT_DEADLINE + *grace.lock();
+        std::thread::spawn(move || {
+            std::thread::sleep(left);
             std::process::exit(1);
         });
     })

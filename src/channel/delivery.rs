@@ -128,6 +128,11 @@ impl Delivery {
         }
     }
 
+    /// See [`Sink::time_to_stop`].
+    pub fn time_to_stop(&self) -> std::time::Duration {
+        self.sink.time_to_stop()
+    }
+
     /// Delivers until it is stopped, or the channel is drained.
     pub fn run(mut self) {
         while self.step().rest(&self.signal, &**self.channel.disk()) {}

@@ -7,6 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use wal::disk::Disk;
 use wal::{Change, Ranges, Update};
@@ -55,6 +56,11 @@ pub trait Sink: Send {
     /// How much to hand to [`stage`](Self::stage) next.
     fn appetite(&self, _disk: &dyn Disk) -> Appetite {
         Appetite::default()
+    }
+
+    /// How much longer than other sinks it may take to stop, being dropped included.
+    fn time_to_stop(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// When to call [`tick`](Self::tick), in [`Disk::ticks_ms`].

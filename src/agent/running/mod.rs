@@ -34,6 +34,8 @@ pub struct Running {
     store_is_current: bool,
     outline: Outline,
     pub channels: Vec<Channel>,
+    /// The most that a sink has asked for beyond the usual time to stop.
+    pub grace: Arc<Mutex<Duration>>,
     sources: Vec<Part>,
     sinks: Vec<Part>,
     /// Each is named for one of its channels.
@@ -61,6 +63,7 @@ impl Running {
             store_is_current: false,
             outline: Outline::default(),
             channels: Vec::new(),
+            grace: Arc::default(),
             sources: Vec::new(),
             sinks: Vec::new(),
             writers: Vec::new(),
@@ -152,6 +155,7 @@ impl Running {
     async fn stop_all_but(&mut self, kept: &Kept, same_logs: bool, exiting: bool) {
         let probe = self.probe.clone();
         let deadline = |patience| Some((Instant::now() + patience, (!exiting).then_some(&*probe)));
+        let grace = *self.grace.lock();
         self.outline.retain(kept);
         stop(
             &mut self.sources,
@@ -162,7 +166,7 @@ impl Running {
         stop(
             &mut self.sinks,
             |name| kept.sinks.contains(name),
-            deadline(SINKS_DEADLINE),
+            deadline(SINKS_DEADLINE + grace),
         )
         .await;
         stop(&mut self.writers, |name| kept.channels.contains(name), None).await;
@@ -242,6 +246,8 @@ impl Running {
             self.writers.push(part);
         }
         for (name, delivery) in wiring.deliveries {
+            let grace = delivery.time_to_stop().max(*self.grace.lock());
+            *self.grace.lock() = grace;
             let stopper = delivery.stopper();
             let part = self.spawn("sink", name, move || delivery.run(), stopper);
             self.sinks.push(part);
