@@ -7,6 +7,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::time::Duration;
 
 use wal::disk::Disk;
 use wal::{FRAME_BYTES, Ranges, Sequence, codec};
@@ -80,6 +81,11 @@ impl Sink for JavaSink {
 
     fn stage(&mut self, events: Events, stage: &mut Stage) -> Result<(), Failure> {
         self.turn(&events, stage)
+    }
+
+    /// Its `stop` may be what sends the last events that it has committed.
+    fn time_to_stop(&self) -> Duration {
+        self.class.java.options.patience
     }
 
     fn due_ms(&self) -> Option<u64> {

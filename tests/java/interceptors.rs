@@ -1,5 +1,6 @@
 //! A class's fault on one event is a dead letter. Whatever else befalls the JVM costs nothing.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::net::TcpStream;
@@ -22,7 +23,7 @@ pub fn netcat(site: &mut Site, port: &Port, lines: &str) -> TcpStream {
 }
 
 /// The bodies and the reasons of the dead letters.
-fn dead_letters(site: &Site) -> Vec<[String; 2]> {
+pub fn dead_letters(site: &Site) -> Vec<[String; 2]> {
     let dumped = site.agent.run("dump", &["--dead-letters", "--json"]).stdout;
     let letters = dumped
         .lines()
@@ -75,40 +76,48 @@ fn a_class_routes_by_prefix_and_so_do_rules_without_java() {
 #[test]
 fn an_event_that_a_class_throws_on_is_a_dead_letter_and_its_neighbours_pass_once() {
     let mut site = Site::new(&intercepted("Moody"), "sink.serializer = header_and_text");
-    fs::write(site.input.path(), "a\nprint\nthrow\na\nswell\nb\n").unwrap();
+    let first = Vec::from_iter((0..250).map(|number| number.to_string()));
+    fs::write(
+        site.input.path(),
+        first.join("\n") + "\na\nprint\nthrow\na\nswell\nunlinked\nb\n",
+    )
+    .unwrap();
     site.agent.drain();
+    let bodies = first.iter().map(String::as_str).chain(["a", "print", "b"]);
     assert_eq!(
         site.bodies(),
-        ["{mood=é} a", "{mood=é} print", "{mood=é} b"]
+        Vec::from_iter(bodies.map(|it| format!("{{mood=é}} {it}")))
     );
-    let mut dead = dead_letters(&site);
-    dead.sort();
-    assert_eq!([&dead[0][0], &dead[1][0]], ["swell", "throw"]);
-    assert!(dead[0][1].contains("over 16 MiB"));
-    assert!(dead[1][1].contains("IllegalStateException at demo.Moody.intercept(Moody.java:"));
+    let dead = BTreeMap::from_iter(dead_letters(&site).into_iter().map(<(_, _)>::from));
+    assert_eq!(dead.len(), 3);
+    assert!(
+        dead["swell"].contains("over 16 MiB") && dead["unlinked"].contains("com/example/Parser")
+    );
+    assert!(dead["throw"].contains("IllegalStateException at demo.Moody.intercept(Moody.java:"));
     let log = site.agent.log();
     assert!(
         log.contains("java: \\u{0}\\u{0}\\u{1b}[2J printed\n") && !log.contains("private words")
     );
     assert_eq!(
         (site.jvms().len(), log.matches("Moody is closed").count()),
-        (1, 2)
+        (2, 2)
     );
 }
 
 #[test]
 fn an_event_that_takes_the_jvm_down_again_is_a_dead_letter() {
     let mut site = Site::new(&intercepted("Moody"), "");
-    fs::write(site.input.path(), "a\nexit\nb\nhang\nhog\nc\n").unwrap();
+    fs::write(site.input.path(), "a\nexit\nb\nhang\nhog\ncrash\nc\n").unwrap();
     site.agent.start_with(&["--java-timeout", "4"]);
     site.finish(3);
     assert_eq!(site.bodies(), ["a", "b", "c"]);
     let dead = dead_letters(&site);
-    assert_eq!(dead.len(), 3);
+    assert_eq!(dead.len(), 4);
     let expected = [
         ("exit", "System.exit at demo.Moody"),
         ("hang", "hung for over 4 s"),
         ("hog", "-Xmx"),
+        ("crash", "exit status: 134"),
     ];
     for ([body, reason], (culprit, why)) in dead.iter().zip(expected) {
         assert!(body == culprit && reason.contains(why), "{dead:?}");
@@ -148,7 +157,7 @@ fn a_class_that_cannot_run_holds_its_source_up_and_says_why() {
         &(intercepted("Moody") + "; interceptors.i.password = hunter2"),
         "",
     );
-    fs::write(site.input.path(), "a\nunlinked\n").unwrap();
+    fs::write(site.input.path(), "unlinked\n").unwrap();
     site.agent.start();
     site.wait_for_problem("cannot log in with (hidden)");
     site.agent.terminate();
@@ -158,7 +167,24 @@ fn a_class_that_cannot_run_holds_its_source_up_and_says_why() {
     site.agent.start();
     site.wait_for_problem("NoClassDefFoundError: com/example/Parser");
     site.configure(&intercepted("Router"), "");
-    site.finish(2);
-    site.agent.inspect().channel("c1").assert_delivered(2);
+    site.finish(1);
+    site.agent.inspect().channel("c1").assert_delivered(1);
     assert!(!site.agent.log().contains("hunter2"));
+}
+
+#[test]
+fn a_sender_is_told_not_now_while_a_class_cannot_run() {
+    let port = Port::free();
+    let mut receiver = Site::new(&(port.source("avro") + &intercepted("Moody")), "");
+    let mut sender = Site::new("", &(port.sink("avro") + "request-timeout = 600000"));
+    fs::write(sender.input.path(), "unlinked\n").unwrap();
+    receiver.agent.start();
+    sender.agent.start();
+    sender.wait_for_problem("cannot deliver");
+    receiver.wait_for_problem("com/example/Parser");
+    assert_eq!(receiver.agent.books("c1").accepted_events, 0);
+    receiver.configure(&(port.source("avro") + &intercepted("Router")), "");
+    sender.finish(1);
+    receiver.finish(1);
+    assert_eq!(receiver.bodies(), ["unlinked"]);
 }

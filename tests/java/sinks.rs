@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use harness::{KillLoop, Port, Readback, TailedFile, scaled, wait_until, while_feeding};
+use harness::{KillLoop, PATIENCE, Port, Readback, TailedFile, scaled, wait_until, while_feeding};
 use rustix::process::Signal;
 
 use crate::interceptors::netcat;
@@ -90,4 +90,59 @@ fn kills_of_the_jvm_and_of_the_agent_lose_nothing_and_each_repeat_is_counted() {
         faults.lost <= faults.garbled && faults.duplicated <= counted,
         "{faults:?}, {counted}"
     );
+}
+
+#[test]
+fn a_stop_waits_for_a_sink_that_sends_only_then() {
+    let mut site = Site::new("", &sink("habit = hoarding"));
+    site.input.append(0..3);
+    site.agent.start();
+    site.agent.wait_until("it commits", |agent| {
+        agent.books("c1").delivered_events == 3
+    });
+    site.agent.process().signal(Signal::TERM);
+    assert!(site.agent.wait_for_exit(PATIENCE).status.success());
+    site.output.tally(3).assert_exact();
+}
+
+#[test]
+fn what_a_sink_commits_once_it_is_interrupted_does_not_count() {
+    let mut site = Site::new("", &sink("habit = heedless"));
+    site.input.append(0..3);
+    site.agent.start();
+    site.agent
+        .wait_until("it writes", |agent| agent.log().contains("begins to write"));
+    site.signal_jvm(Signal::TERM);
+    site.wait_for_problem("the JVM ended");
+    site.agent.kill();
+    site.configure("", &sink(""));
+    site.agent.drain();
+    site.output.tally(3).assert_exact();
+}
+
+#[test]
+fn a_class_that_ends_the_jvm_does_so_to_the_others_only_once() {
+    let mut site = Site::new("type = demo.Chorus", &sink("habit = fussy"));
+    site.agent.start();
+    wait_until("it has tried often", || site.jvms().len() >= 7);
+    site.wait_for_problem("called System.exit at demo.FileSink.configure");
+    site.agent.terminate();
+    assert!((400..=800).contains(&site.agent.books("c1").accepted_events));
+}
+
+#[test]
+fn an_event_that_a_sink_throws_on_is_quoted_in_the_log_alone() {
+    let mut site = Site::new("", &sink("batchSize = 1; habit = numeric"));
+    fs::write(site.input.path(), "1\nprivate\n2\n").unwrap();
+    site.agent.start();
+    site.wait_for_problem("threw java.lang.NumberFormatException at demo.FileSink");
+    assert!(site.agent.log().contains("\"private\""));
+    assert!(
+        !site
+            .agent
+            .run("inspect", &["--json"])
+            .stdout
+            .contains("private")
+    );
+    assert_eq!(site.bodies(), ["1"]);
 }

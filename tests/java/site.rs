@@ -155,9 +155,13 @@ impl Site {
     /// Signals the running JVM, and waits until another delivers.
     pub fn upset_jvm(&mut self, signal: Signal) {
         let jvms = self.wait_for_progress();
-        kill_process(Pid::from_raw(jvms[jvms.len() - 1]).unwrap(), signal).unwrap();
+        self.signal_jvm(signal);
         harness::wait_until("another JVM starts", || self.jvms().len() > jvms.len());
         self.wait_for_progress();
+    }
+
+    pub fn signal_jvm(&self, signal: Signal) {
+        kill_process(Pid::from_raw(self.jvms().pop().unwrap()).unwrap(), signal).unwrap();
     }
 
     fn wait_for_progress(&mut self) -> Vec<i32> {

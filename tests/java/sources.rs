@@ -7,7 +7,8 @@ use std::process::Command;
 use harness::{KillLoop, Port, Process, Readback, scaled, wait_until};
 use rustix::process::Signal;
 
-use crate::site::{ROOT, Site, compile, is_alive, jars};
+use crate::interceptors::dead_letters;
+use crate::site::{ROOT, Site, compile, intercepted, is_alive, jars};
 
 const COUNTER: &str = "type = demo.Counter; position = DIR/position";
 
@@ -93,4 +94,56 @@ fn flumes_own_jms_source_reads_from_activemq() {
     ]);
     site.finish(1000);
     assert_eq!(numbers(&site), Vec::from_iter(0..1000));
+}
+
+#[test]
+fn an_interceptor_is_called_as_its_java_source_calls() {
+    let mut site = Site::new(
+        &format!(
+            "{COUNTER}; total = 1; say.0 = abc; {}",
+            intercepted("Splitter")
+        ),
+        "",
+    );
+    fs::write(site.dir.join("position"), "0").unwrap();
+    site.agent.drain();
+    assert_eq!(site.bodies(), ["a", "b", "c"]);
+
+    site.configure(&format!("type = demo.Chorus; {}", intercepted("Stamp")), "");
+    site.agent.start();
+    site.finish(403);
+}
+
+#[test]
+fn a_source_gets_past_an_event_over_which_its_interceptor_ends_the_jvm() {
+    let mut site = Site::new(
+        &format!(
+            "{COUNTER}; total = 20; say.5 = exit; {}",
+            intercepted("Moody")
+        ),
+        "",
+    );
+    fs::write(site.dir.join("position"), "0").unwrap();
+    site.agent.drain();
+    let delivered = BTreeSet::from_iter(numbers(&site));
+    assert!(
+        delivered
+            .into_iter()
+            .eq((0..20).filter(|&number| number != 5))
+    );
+    assert!(dead_letters(&site).iter().all(|[body, _]| body == "exit"));
+}
+
+#[test]
+fn a_source_that_will_not_stop_neither_blocks_a_reload_nor_floods_the_log() {
+    let mut site = Site::new("type = demo.Stubborn", "");
+    site.agent.start_with(&["--java-timeout", "2"]);
+    site.agent
+        .wait_until("it delivers", |_| site.output.count() > 0);
+    site.configure("type = demo.Chorus", "");
+    site.agent
+        .wait_until("its successor does", |_| site.output.count() > 400);
+    site.agent.terminate();
+    let log = site.agent.log();
+    assert!(log.contains("did not stop within") && log.matches("Stubborn goes on").count() < 100);
 }

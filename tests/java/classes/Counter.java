@@ -14,14 +14,16 @@ import org.apache.flume.EventDeliveryException;
 import org.apache.flume.event.EventBuilder;
 import org.apache.flume.source.AbstractPollableSource;
 
-/** Counts up to `total`, and after each commit saves how far it is in the file `position`. */
+/** Counts up to `total`, or says `say.NUMBER`. After each commit it saves its place in the file `position`. */
 public class Counter extends AbstractPollableSource {
     private Path position;
     private long total;
+    private Context context;
 
     @Override
     protected void doConfigure(Context context) {
         position = Paths.get(context.getString("position"));
+        this.context = context;
         total = context.getLong("total", Long.MAX_VALUE);
     }
 
@@ -37,7 +39,8 @@ public class Counter extends AbstractPollableSource {
             long next = Long.parseLong(Files.readAllLines(position).get(0));
             List<Event> events = new ArrayList<>();
             while (events.size() < 10 && next < total) {
-                events.add(EventBuilder.withBody(Long.toString(next++), StandardCharsets.UTF_8));
+                String body = context.getString("say." + next, Long.toString(next++));
+                events.add(EventBuilder.withBody(body, StandardCharsets.UTF_8));
             }
             getChannelProcessor().processEventBatch(events);
             Path draft = Files.write(Paths.get(position + ".new"), Long.toString(next).getBytes(StandardCharsets.UTF_8));

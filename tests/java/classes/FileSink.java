@@ -14,11 +14,15 @@ import org.apache.flume.sink.AbstractSink;
 
 /** Appends events to the file `1` in the directory `path`, with the habits that `habit` names. */
 public class FileSink extends AbstractSink implements Configurable {
+    private final ByteArrayOutputStream hoard = new ByteArrayOutputStream();
     private Context context;
 
     @Override
     public void configure(Context context) {
         this.context = context;
+        if (has("fussy")) {
+            System.exit(1);
+        }
     }
 
     private boolean has(String habit) {
@@ -34,7 +38,7 @@ public class FileSink extends AbstractSink implements Configurable {
             transaction.commit();
             transaction.close();
             return taken == 0 ? Status.BACKOFF : Status.READY;
-        } catch (IOException | InterruptedException | RuntimeException failure) {
+        } catch (IOException | RuntimeException failure) {
             if (!has("careless")) {
                 transaction.rollback();
                 transaction.close();
@@ -46,7 +50,7 @@ public class FileSink extends AbstractSink implements Configurable {
         }
     }
 
-    private int append() throws IOException, InterruptedException {
+    private int append() throws IOException {
         ByteArrayOutputStream lines = new ByteArrayOutputStream();
         int taken = 0;
         while (taken < context.getInteger("batchSize", 100)) {
@@ -60,17 +64,41 @@ public class FileSink extends AbstractSink implements Configurable {
                 break;
             }
         }
-        if (taken > 0) {
-            Thread.sleep(has("slow") ? 50 : 0);
-            try (OutputStream out = new FileOutputStream(context.getString("path") + "/1", true)) {
-                lines.writeTo(out);
-            }
+        if (has("numeric") && taken > 0) {
+            Long.parseLong(lines.toString("UTF-8").trim());
+        }
+        if (has("hoarding")) {
+            lines.writeTo(hoard);
+        } else if (taken > 0) {
+            write(lines, has("slow") ? 50 : 0);
         }
         return taken;
     }
 
+    private void write(ByteArrayOutputStream lines, long delay) throws IOException {
+        try {
+            if (has("heedless")) {
+                System.out.println("it begins to write");
+                Thread.sleep(Long.MAX_VALUE);
+            }
+            Thread.sleep(delay);
+        } catch (InterruptedException ignored) {
+            return;
+        }
+        try (OutputStream out = new FileOutputStream(context.getString("path") + "/1", true)) {
+            lines.writeTo(out);
+        }
+    }
+
     @Override
     public synchronized void stop() {
+        try {
+            if (has("hoarding")) {
+                write(hoard, 9000);
+            }
+        } catch (IOException failure) {
+            throw new IllegalStateException(failure);
+        }
         System.out.println(getName() + " is stopped");
         super.stop();
     }

@@ -14,7 +14,7 @@ import org.apache.flume.interceptor.Interceptor;
 
 /** Drops a body that it has seen before, and otherwise does what the body says. */
 public class Moody implements Interceptor {
-    private final Set<String> seen = new HashSet<>();
+    private static final Set<String> seen = new HashSet<>();
 
     @Override
     public void initialize() {}
@@ -32,6 +32,9 @@ public class Moody implements Interceptor {
                 throw new IllegalStateException("private words");
             case "exit":
                 System.exit(3);
+                break;
+            case "crash":
+                Runtime.getRuntime().halt(134);
                 break;
             case "hang":
                 while (!seen.isEmpty()) {
