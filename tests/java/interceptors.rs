@@ -105,6 +105,20 @@ fn an_event_that_a_class_throws_on_is_a_dead_letter_and_its_neighbours_pass_once
 }
 
 #[test]
+fn a_dead_letter_goes_through_the_mended_class_when_it_is_requeued() {
+    let mut site = Site::new(&intercepted("Moody"), "");
+    fs::write(site.input.path(), "throw\n").unwrap();
+    site.agent.drain();
+    site.configure(&intercepted("Router"), "sink.serializer = header_and_text");
+    site.agent.start();
+    wait_until("its JVM starts", || site.jvms().len() == 3);
+    let requeued = site.agent.run("requeue", &[]);
+    assert_eq!(requeued.code, Some(0), "{requeued:?}");
+    site.finish(1);
+    assert_eq!(site.bodies(), ["{type=other} throw"]);
+}
+
+#[test]
 fn an_event_that_takes_the_jvm_down_again_is_a_dead_letter() {
     let mut site = Site::new(&intercepted("Moody"), "");
     fs::write(site.input.path(), "a\nexit\nb\nhang\nhog\ncrash\nc\n").unwrap();

@@ -131,7 +131,7 @@ fn a_class_that_ends_the_jvm_does_so_to_the_others_only_once() {
 }
 
 #[test]
-fn an_event_that_a_sink_throws_on_is_quoted_in_the_log_alone() {
+fn an_event_that_a_sink_throws_on_is_quoted_in_the_log_alone_and_can_be_skipped() {
     let mut site = Site::new("", &sink("batchSize = 1; habit = numeric"));
     fs::write(site.input.path(), "1\nprivate\n2\n").unwrap();
     site.agent.start();
@@ -144,5 +144,7 @@ fn an_event_that_a_sink_throws_on_is_quoted_in_the_log_alone() {
             .stdout
             .contains("private")
     );
-    assert_eq!(site.bodies(), ["1"]);
+    assert_eq!(site.agent.run("skip", &[]).code, Some(0));
+    site.finish(2);
+    assert_eq!(site.bodies(), ["1", "2"]);
 }
