@@ -1,7 +1,7 @@
 //! A log shipping agent that runs Apache Flume configurations and delivers exactly once.
 //!
-//! Imports run one way: [`cli`], then [`agent`] and [`monitor`], then [`inspect`], then [`plan`],
-//! then the components
+//! Imports run one way: [`cli`], then [`agent`] and [`monitor`], then [`inspect`] and [`takeover`],
+//! then [`plan`], then the components
 //! ([`source`], [`interceptor`], [`selector`], [`sink`]), then [`channel`], then [`wal`].
 //!
 //! To add a type of your own, add it to a [`Registry`](plan::Registry) and call [`cli::main`].
@@ -14,6 +14,7 @@ pub mod cli;
 pub mod config;
 pub mod escapes;
 pub mod event;
+mod foreign_file;
 pub mod inspect;
 pub mod interceptor;
 pub mod jaas;
@@ -31,6 +32,7 @@ pub mod selector;
 pub mod sink;
 pub mod source;
 pub mod stream;
+pub mod takeover;
 pub mod text;
 pub mod tls;
 

@@ -10,6 +10,7 @@ mod outline;
 mod running;
 mod seek;
 pub mod store;
+mod systemd;
 mod task;
 mod watch;
 mod wiring;
@@ -96,6 +97,7 @@ impl Agent<'_> {
             () = stop => if drain { Err("stopped before everything was delivered".into()) } else { Ok(()) },
             served = self.serve(&mut running, plan, owner) => served,
         };
+        systemd::notify(systemd::STOPPING);
         if result.is_ok() || !running.channels.is_empty() {
             running.stop().await;
         }
@@ -116,6 +118,7 @@ impl Agent<'_> {
         running.insist_on(plan).await?;
         self.sign(owner);
         let mut requests = control::listen(&self.home, self.probe.clone());
+        systemd::notify(systemd::READY);
         let mut watch =
             (self.watch && !self.drain).then(|| Watch::new(self.loader.files(), &self.texts));
         loop {

@@ -11,6 +11,7 @@ use super::home::{Home, volatile_file_system};
 use crate::channel::Failure;
 use crate::inspect::{Probe, remedy};
 use crate::retry::{Backoff, Throttle};
+use crate::takeover::FlumeChannel;
 
 /// How long reads must fail before their blocks are given up, and reported as damage.
 const BAD_BLOCK_MS: u64 = 5000;
@@ -25,13 +26,26 @@ pub struct Opening {
     pub in_use: Vec<LogView>,
     /// Those of the first of `logs`.
     pub checkpoints: Vec<std::path::PathBuf>,
+    /// Where Flume may have left events for those logs.
+    pub flume: Vec<FlumeChannel>,
     /// Whether to wait for an absent log or for room on the disk, rather than fail.
     pub patient: bool,
 }
 
 impl Opening {
-    /// Opens `store`, or reconfigures it if it is open.
+    /// Opens `store`, or reconfigures it if it is open. A log that was not open takes over from Flume.
     pub fn open(&self, store: &mut Option<Store>) -> Result<(), Failure> {
+        let views = store.iter().flat_map(|store| &store.views);
+        let were_open = Vec::from_iter(views.map(|view| view.dir().to_owned()));
+        self.insist(store)?;
+        let store = store.as_mut().expect("it was opened");
+        let is_new = |it: &&FlumeChannel| !were_open.contains(&self.logs[it.index].dir);
+        (self.flume.iter().filter(is_new)).try_for_each(|it| it.take_over(store))?;
+        self.describe(store);
+        Ok(())
+    }
+
+    fn insist(&self, store: &mut Option<Store>) -> Result<(), Failure> {
         let (mut backoff, mut throttle) = (Backoff::default(), Throttle::default());
         let mut options = Options {
             checkpoint: Some(&|log| checkpoint::take(self.checkpoints.get(log)?)),
@@ -45,7 +59,6 @@ impl Opening {
                     .map(|new| *store = Some(new)),
             };
             let Err(error) = opened else {
-                store.iter().for_each(|store| self.describe(store));
                 return Ok(());
             };
             let (may_pass, advice) = self.judge(&error);

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use wal::{Change, Entry, Store, Update};
+use wal::Store;
 
 use crate::channel::Failure;
 use crate::plan::Plan;
@@ -43,11 +43,6 @@ impl Seek {
         }
         let path = Path::new(OsStr::from_bytes(&self.path));
         let values = source.source.set_offset(&saved, path, self.position)?;
-        let entry = Entry::of(vec![Change::Update(Update { owner, values })]);
-        let keepers = source
-            .keepers()
-            .into_iter()
-            .map(|at| (source.channels[at], entry.clone()));
-        Ok(store.commit(keepers.collect())?)
+        Ok(store.commit(source.round(values))?)
     }
 }

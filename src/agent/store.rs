@@ -80,6 +80,14 @@ pub fn amend(
     outcome
 }
 
+/// Leaves things so that Flume goes on from the drained store of `plan`, and says how.
+pub fn hand_back(home: &Home, plan: &Plan) -> Result<Vec<String>, Failure> {
+    crate::takeover::hand_back(
+        plan,
+        &mut open(home, &home.logs(plan), &Options::default())?,
+    )
+}
+
 /// Opens a log as the agent last had it.
 pub(super) fn as_last_run(log: &Surveyed) -> LogSpec {
     let run = log.view.as_ref().map(|view| status::run(&view.state()));
@@ -91,7 +99,8 @@ pub(super) fn as_last_run(log: &Surveyed) -> LogSpec {
     }
 }
 
-fn is_running(home: &Home) -> bool {
+/// Whether an agent, or another command, has the store in `home` open.
+pub fn is_running(home: &Home) -> bool {
     wal::is_locked(&OsDisk, &home.root)
 }
 
@@ -122,7 +131,7 @@ fn retire(mut store: Store, logs: &[LogSpec], configured: usize) -> Result<(), w
 }
 
 /// Root could change the store, but would leave files in it that its agent cannot open.
-fn check_user(home: &Home) -> Result<(), Failure> {
+pub fn check_user(home: &Home) -> Result<(), Failure> {
     let own = rustix::process::geteuid().as_raw();
     match home.user().filter(|&user| user != own) {
         Some(user) => Err(format!(

@@ -43,7 +43,8 @@ pub use request::{Recall, payload};
 pub use roster::{Order, Seat, Sharing};
 pub use signal::{Signal, Stopped};
 pub use sink::{Appetite, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage};
-pub use types::{COMMON, ChannelSettings, TYPES, read as read_settings};
+pub use types::{COMMON, ChannelSettings, FlumeDirs, TYPES, read as read_settings};
+
 pub use vitals::{ChannelVitals, SinkVitals};
 
 /// The longest that a change which nobody waits for is held back, to share a sync.

@@ -33,6 +33,17 @@ pub struct ChannelSettings {
     pub checkpoint_interval_ms: u64,
     /// Whether a clean stop writes one.
     pub checkpoint_on_close: bool,
+    /// Where Flume keeps the events of such a channel, if in a form that we take over.
+    pub flume_dirs: Option<FlumeDirs>,
+}
+
+/// The directories of Flume's file channel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FlumeDirs {
+    /// Those of its logs.
+    pub data: Vec<PathBuf>,
+    /// That of its checkpoint.
+    pub checkpoint: PathBuf,
 }
 
 /// The settings of a channel for which the configuration sets nothing.
@@ -171,7 +182,7 @@ pub const TYPES: &[Component<ChannelSettings>] = &[
         class: "org.apache.flume.channel.file.FileChannel",
         doc: "The log, limited by `capacity` where that is set.",
         properties: declarations![COMMON, [CAPACITY.declaration], OF_FILE],
-        build: |settings| read(settings, settings.optional(&CAPACITY)),
+        build: |settings| read_file(settings, settings.optional(&CAPACITY)),
     },
     Component {
         name: "spillablememory",
@@ -180,7 +191,7 @@ pub const TYPES: &[Component<ChannelSettings>] = &[
         properties: declarations![COMMON, OF_SPILLABLE, OF_MEMORY, OF_FILE],
         build: |settings| {
             let cache_events = settings.optional(&MEMORY_CAPACITY).unwrap_or(usize::MAX);
-            let channel = read(settings, settings.optional(&OVERFLOW_CAPACITY))?;
+            let channel = read_file(settings, settings.optional(&OVERFLOW_CAPACITY))?;
             Ok(ChannelSettings {
                 cache_events,
                 ..channel
@@ -223,6 +234,7 @@ pub fn read(settings: &Settings, capacity: Option<i64>) -> Result<ChannelSetting
         checkpoint_dir: settings.optional(&CHECKPOINT_DIR),
         checkpoint_interval_ms: settings.get(&CHECKPOINT_INTERVAL).get(),
         checkpoint_on_close: settings.get(&CHECKPOINT_ON_CLOSE),
+        flume_dirs: None,
     };
     let mut checked = Ok(channel);
     if max_bytes.is_some_and(|bytes| bytes < MIN_MAX_BYTES) {
@@ -237,4 +249,16 @@ pub fn read(settings: &Settings, capacity: Option<i64>) -> Result<ChannelSetting
         ));
     }
     checked
+}
+
+/// As [`read`], for a type that Flume keeps in the files of its file channel.
+fn read_file(settings: &Settings, capacity: Option<i64>) -> Result<ChannelSettings, Invalid> {
+    let mut channel = read(settings, capacity)?;
+    let default = |name| Some(settings.flume_directory()?.join("file-channel").join(name));
+    let mut data = channel.data_dirs.clone();
+    data.extend(default("data").filter(|_| data.is_empty()));
+    let checkpoint = channel.checkpoint_dir.clone().or(default("checkpoint"));
+    let checkpoint = checkpoint.or(data.first().cloned());
+    channel.flume_dirs = checkpoint.map(|checkpoint| FlumeDirs { data, checkpoint });
+    Ok(channel)
 }

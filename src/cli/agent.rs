@@ -20,7 +20,7 @@ use crate::plan::{Plan, Registry};
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    configuration: Configuration,
+    pub configuration: Configuration,
     /// Ship what the sources hold now, wait until it is delivered, and exit
     #[arg(long)]
     drain: bool,
@@ -29,12 +29,12 @@ pub struct Arguments {
     no_reload_conf: bool,
     /// Check the configuration, and start nothing
     #[arg(short, long)]
-    dryrun: bool,
+    pub dryrun: bool,
     #[arg(short = 'z', long = "zkConnString", aliases = ["zkBasePath", "conf-provider"], short_alias = 'p')]
     #[arg(hide = true, value_parser = refuse_provider)]
     _provider: Option<String>,
     #[command(flatten)]
-    java: JavaArguments,
+    pub java: JavaArguments,
     #[command(flatten)]
     _ignored: Ignored,
 }
@@ -70,8 +70,16 @@ fn refuse_provider(_: &str) -> Result<String, &'static str> {
     Err("flume-wal reads its configuration from files only; save it as one, and name that with -f")
 }
 
+/// What an agent is started for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Run,
+    /// To drain before a return to Flume.
+    HandBack,
+}
+
 /// The configuration that the command line names.
-struct Files<'a>(&'a Configuration, &'a Registry);
+struct Files<'a>(&'a Configuration, &'a Registry, Purpose);
 
 impl Loader for Files<'_> {
     fn files(&self) -> Vec<PathBuf> {
@@ -83,7 +91,13 @@ impl Loader for Files<'_> {
     }
 
     fn plan(&self, texts: &[Vec<u8>]) -> Result<(Plan, Owner), Failure> {
-        let Loaded { agent, findings } = self.0.check(texts, self.1)?;
+        let Loaded {
+            mut agent,
+            findings,
+        } = self.0.check(texts, self.1)?;
+        if let (Some((plan, _)), Purpose::HandBack) = (&mut agent, self.2) {
+            crate::takeover::trim_for_handback(plan);
+        }
         findings
             .iter()
             .for_each(|finding| complain(format_args!("{finding}\n")));
@@ -101,12 +115,12 @@ impl Loader for Files<'_> {
     }
 }
 
-pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
+pub fn run(arguments: &Arguments, registry: &Registry, purpose: Purpose) -> Verdict {
     let configuration = &arguments
         .configuration
         .with_conf_dir(arguments.java.conf.as_deref());
     let registry = &arguments.java.add_to(registry, configuration);
-    let loader = Files(configuration, registry);
+    let loader = Files(configuration, registry, purpose);
     let texts = loader.read()?;
     let (plan, owner) = loader.plan(&texts)?;
     if arguments.dryrun {
@@ -153,7 +167,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
         home,
         launch,
         probe,
-        drain: arguments.drain,
+        drain: arguments.drain || purpose == Purpose::HandBack,
         watch: !arguments.no_reload_conf,
     };
     agent.run(plan, &owner)?;

@@ -10,6 +10,7 @@ use super::{Verdict, report};
 use crate::channel::Guarantee;
 use crate::config::{Finding, Severity};
 use crate::plan::{Plan, Registry, SinkGroupPlan, SinkPlan, SourcePlan};
+use crate::takeover;
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -32,6 +33,10 @@ struct Checked {
     agent: Option<String>,
     flows: Vec<Flow>,
     findings: Vec<Finding>,
+    /// What a start would take over from Flume.
+    takeover: Vec<String>,
+    /// What it could not.
+    takeover_errors: Vec<String>,
 }
 
 /// One way through the agent.
@@ -61,11 +66,19 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
     let registry = &arguments.java.add_to(registry, &configuration);
     let Loaded { agent, findings } = configuration.load(registry)?;
     let plan = agent.map(|(plan, _)| plan);
+    let (mut takeover, mut takeover_errors) = (Vec::new(), Vec::new());
+    for preview in plan.iter().flat_map(takeover::preview) {
+        preview.map_or_else(|why| takeover_errors.push(why), |it| takeover.push(it));
+    }
     let checked = Checked {
-        ok: plan.is_some() && (!arguments.strict || findings.is_empty()),
+        ok: plan.is_some()
+            && takeover_errors.is_empty()
+            && (!arguments.strict || findings.is_empty()),
         flows: plan.as_ref().map(flows).unwrap_or_default(),
         agent: plan.map(|plan| plan.agent),
         findings,
+        takeover,
+        takeover_errors,
     };
     report(arguments.json, &checked)?;
     Ok(checked.ok)
@@ -149,6 +162,9 @@ impl fmt::Display for Checked {
         self.flows
             .iter()
             .try_for_each(|flow| writeln!(f, "  {}", printable(flow.to_string().as_bytes())))?;
+        for (label, lines) in [("", &self.takeover), ("error: ", &self.takeover_errors)] {
+            (lines.iter()).try_for_each(|it| writeln!(f, "{label}{}", printable(it.as_bytes())))?;
+        }
         let errors = self
             .findings
             .iter()
@@ -156,7 +172,8 @@ impl fmt::Display for Checked {
             .count();
         writeln!(
             f,
-            "errors: {errors}, warnings: {}",
+            "errors: {}, warnings: {}",
+            errors + self.takeover_errors.len(),
             self.findings.len() - errors
         )
     }

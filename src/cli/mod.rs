@@ -6,8 +6,10 @@ mod avro_client;
 mod check;
 mod choice;
 mod dump;
+mod handback;
 mod inspect;
 mod java;
+mod manual;
 mod offsets;
 mod reload;
 mod repair;
@@ -69,6 +71,13 @@ enum Command {
     Purge(amend::Purge),
     /// Move all of a channel's events into another, as after renaming it
     Move(amend::Move),
+    /// Stop the agent, deliver all, and leave things so that Flume goes on from there
+    #[command(args_override_self = true)]
+    Handback(agent::Arguments),
+    /// Write the manual pages
+    Man(manual::Man),
+    /// Print a shell's completions
+    Completions(manual::Completions),
     /// Print the version
     Version,
 }
@@ -80,7 +89,7 @@ type Verdict = Result<bool, Failure>;
 pub fn main(registry: &Registry) -> ExitCode {
     crate::source::run_guard_if_asked();
     let verdict = match Arguments::parse().command {
-        Command::Agent(arguments) => agent::run(&arguments, registry),
+        Command::Agent(arguments) => agent::run(&arguments, registry, agent::Purpose::Run),
         Command::Check(arguments) => check::run(&arguments, registry),
         Command::Try(arguments) => try_lines::run(&arguments, registry),
         Command::Inspect(arguments) => inspect::run(&arguments, registry),
@@ -95,6 +104,9 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Requeue(arguments) => amend::requeue(&arguments, registry),
         Command::Purge(arguments) => amend::purge(&arguments, registry),
         Command::Move(arguments) => amend::move_to(&arguments, registry),
+        Command::Handback(arguments) => handback::run(arguments, registry),
+        Command::Man(arguments) => manual::man(&arguments),
+        Command::Completions(arguments) => manual::completions(&arguments),
         Command::Version => {
             say(format_args!("flume-wal {}", env!("CARGO_PKG_VERSION"))).map(|()| true)
         }

@@ -91,6 +91,14 @@ impl Configuration {
         with_dir
     }
 
+    /// Makes its paths mean the same in any working directory.
+    pub fn make_absolute(&mut self) -> std::io::Result<()> {
+        for path in self.files.iter_mut().chain(&mut self.data_dir) {
+            *path = std::path::absolute(&path)?;
+        }
+        Ok(())
+    }
+
     /// The `-D` options.
     pub fn system(&self) -> BTreeMap<String, String> {
         system(&self.defines)

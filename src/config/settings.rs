@@ -41,6 +41,12 @@ impl<'a> Settings<'a> {
         self.system?.get(name).map(String::as_str)
     }
 
+    /// Where Flume keeps what a configuration gives no place: `.flume` in the user's home.
+    pub fn flume_directory(&self) -> Option<std::path::PathBuf> {
+        let home = self.system("user.home").map(Into::into);
+        Some(home.or_else(std::env::home_dir)?.join(".flume"))
+    }
+
     /// The keys that start with `name` and a dot, without them.
     pub fn under(&self, name: &str) -> Settings<'a> {
         let start = format!("{name}.");

@@ -17,7 +17,7 @@ use crate::config::{self, Entry, Finding, Findings, Invalid, Settings, nearest};
 use crate::interceptor::Chain;
 use crate::selector::Selector;
 use crate::sink::Sink;
-use crate::source::Source;
+use crate::source::{Positions, Source};
 
 pub use reference::reference;
 pub use registry::Registry;
@@ -167,6 +167,16 @@ impl SourcePlan {
     /// What the owners of all sources of its type start with.
     pub fn owner_prefix(&self) -> String {
         format!("source {} ", self.kind)
+    }
+
+    /// The round that makes these changes to its values, in all logs that hold them.
+    pub fn round(&self, values: Positions) -> wal::Round {
+        let owner = self.owner();
+        let entry = wal::Entry::of(vec![wal::Change::Update(wal::Update { owner, values })]);
+        let keepers = self.keepers().into_iter();
+        keepers
+            .map(|at| (self.channels[at], entry.clone()))
+            .collect()
     }
 
     /// Those of its channels that hold its position, as indices into its `channels`.

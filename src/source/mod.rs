@@ -104,4 +104,21 @@ pub trait Source: Send {
     ) -> Result<Positions, String> {
         Err("this source reads no files".into())
     }
+
+    /// How it changes places with Flume, if its input stays where it is for either to read.
+    fn handover(&self) -> Option<&dyn Handover> {
+        None
+    }
+}
+
+/// A source's part in moving a host from Flume and back. It need not be running.
+pub trait Handover {
+    /// What Flume has left for it to start from, for a person.
+    fn preview(&self) -> Result<Option<String>, String> {
+        Ok(None)
+    }
+
+    /// After a drain, leaves things so that Flume goes on from `saved`. Says how it will, and gives
+    /// the changes to `saved` that go with that.
+    fn hand_back(&self, saved: &Saved) -> Result<(String, Positions), String>;
 }

@@ -56,7 +56,7 @@ fn flumes_position_file_is_taken_over_and_kept_current() {
     site.wait_for(2);
     site.agent.terminate();
     assert_eq!(site.lines(), ["two", "three"]);
-    assert_eq!(fs::read_to_string(&file).unwrap(), json(14));
+    assert_eq!(fs::read_to_string(&file).unwrap(), json(14) + "\n");
 }
 
 #[test]

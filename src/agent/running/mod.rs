@@ -18,6 +18,7 @@ use super::{Home, Seek, Wiring};
 use crate::channel::{Channel, Failure, Signal};
 use crate::inspect::Probe;
 use crate::plan::Plan;
+use crate::takeover::FlumeChannel;
 
 /// How long sources get to stop, and then sinks. Being cut short is as safe as being killed.
 const SOURCES_DEADLINE: Duration = Duration::from_secs(2);
@@ -197,6 +198,7 @@ impl Running {
                 .map(|channel| channel.view().clone())
                 .collect(),
             checkpoints: plan.channels.iter().map(checkpoint_dir).collect(),
+            flume: FlumeChannel::all_of(plan),
             patient,
         }
     }

@@ -13,7 +13,7 @@ use super::input::shown;
 use super::lines::{Charset, Cr, Format};
 use super::mishaps::Mishaps;
 use super::tail::{self, Options, Pattern};
-use super::{FileOffset, Guarantee, Intake, Positions, Saved, Source, SourceError};
+use super::{FileOffset, Guarantee, Handover, Intake, Positions, Saved, Source, SourceError};
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
 use crate::text::printable;
 pub use guard::run_guard_if_asked;
@@ -188,6 +188,14 @@ impl Exec {
     }
 }
 
+impl Handover for NativeTail {
+    fn hand_back(&self, _: &Saved) -> Result<(String, Positions), String> {
+        let note = "Flume runs `tail`, which has no position and repeats the last lines. Before \
+            a return to flume-wal, move ours on with `flume-wal offsets --set`";
+        Ok((note.into(), Positions::new()))
+    }
+}
+
 impl Source for NativeTail {
     fn guarantee(&self) -> Guarantee {
         Guarantee::ExactlyOnce
@@ -217,5 +225,9 @@ impl Source for NativeTail {
 
     fn set_offset(&self, saved: &Saved, path: &Path, position: u64) -> Result<Positions, String> {
         tail::set_offset(&self.0, saved, path, position)
+    }
+
+    fn handover(&self) -> Option<&dyn Handover> {
+        Some(self)
     }
 }

@@ -14,7 +14,7 @@ mod topics;
 
 use std::time::{Duration, Instant};
 
-use super::{Guarantee, Intake, Put, Saved, Source, SourceError};
+use super::{Guarantee, Handover, Intake, Positions, Put, Saved, Source, SourceError};
 use crate::kafka::{self, Client};
 use member::Member;
 use offsets::Reset;
@@ -78,6 +78,18 @@ impl Source for Kafka {
             }
         }
         Ok(())
+    }
+
+    fn handover(&self) -> Option<&dyn Handover> {
+        Some(self)
+    }
+}
+
+/// A drain has committed its offsets to the group, which is where Flume looks.
+impl Handover for Kafka {
+    fn hand_back(&self, _: &Saved) -> Result<(String, Positions), String> {
+        let note = format!("Flume goes on from the offsets of group {:?}", self.group);
+        Ok((note, Positions::new()))
     }
 }
 

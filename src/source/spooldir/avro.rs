@@ -2,6 +2,7 @@
 //!
 //! A position is always between two blocks, so a block is committed whole.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 
@@ -16,11 +17,13 @@ use crate::source::input;
 use crate::source::lines::Cut;
 
 const MAGIC: &[u8] = b"Obj\x01";
-const MARKER_BYTES: usize = 16;
+pub const MARKER_BYTES: usize = 16;
 const MAX_HEADER_BYTES: usize = 1 << 20;
 
 /// The most that a block may hold, before and after it is decompressed.
 const MAX_BLOCK_BYTES: usize = 64 << 20;
+
+type Metadata<'a> = HashMap<&'a [u8], &'a [u8]>;
 
 /// What a container's header says.
 pub struct Container {
@@ -75,20 +78,9 @@ impl Container {
     }
 
     fn parse(start: &Bytes, naming: SchemaType) -> io::Result<Container> {
-        let not_avro = || io::Error::other("it is not an Avro container file");
-        let mut decoder = Decoder::new(start.strip_prefix(MAGIC).ok_or_else(not_avro)?);
-        let (mut json, mut codec) = (&b""[..], &b"null"[..]);
-        let metadata = decoder.items(|decoder| {
-            match (decoder.bytes()?, decoder.bytes()?) {
-                (b"avro.schema", value) => json = value,
-                (b"avro.codec", value) => codec = value,
-                _ => {}
-            }
-            Some(())
-        });
-        metadata
-            .and_then(|()| decoder.take(MARKER_BYTES))
-            .ok_or_else(|| malformed("header"))?;
+        let (metadata, len) = header(start)?;
+        let value = |key: &str| metadata.get(key.as_bytes()).copied();
+        let json = value("avro.schema").unwrap_or_default();
         let schema = Schema::parse(json).ok_or_else(|| malformed("schema"))?;
         let naming = match naming {
             SchemaType::Literal => (
@@ -101,21 +93,15 @@ impl Container {
             }
         };
         Ok(Container {
-            header: start.slice(..start.len() - decoder.rest.len()),
-            codec: crate::text::printable(codec),
+            header: start.slice(..len),
+            codec: crate::text::printable(value("avro.codec").unwrap_or(b"null")),
             schema,
             naming,
         })
     }
 
-    fn records(&self, block: &[u8]) -> io::Result<Batch> {
-        let mut decoder = Decoder::new(block);
-        let marker = &self.header[self.header.len() - MARKER_BYTES..];
-        let parts = decoder
-            .length()
-            .zip(decoder.bytes())
-            .filter(|_| decoder.rest == marker);
-        let (count, stored) = parts.ok_or_else(|| malformed("block"))?;
+    fn records(&self, bytes: &[u8]) -> io::Result<Batch> {
+        let (count, stored) = block(bytes, &self.header).ok_or_else(|| malformed("block"))?;
         let data = decompress(&self.codec, stored)?;
         let mut decoder = Decoder::new(&data);
         let mut builder = BatchBuilder::default();
@@ -139,8 +125,30 @@ impl Container {
     }
 }
 
+/// The metadata of the container that `start` begins, and the length of its header.
+pub fn header(start: &[u8]) -> io::Result<(Metadata<'_>, usize)> {
+    let not_avro = || io::Error::other("it is not an Avro container file");
+    let mut decoder = Decoder::new(start.strip_prefix(MAGIC).ok_or_else(not_avro)?);
+    let mut metadata = Metadata::new();
+    let pairs = decoder.items(|decoder| {
+        metadata.insert(decoder.bytes()?, decoder.bytes()?);
+        Some(())
+    });
+    pairs
+        .and_then(|()| decoder.take(MARKER_BYTES))
+        .ok_or_else(|| malformed("header"))?;
+    Ok((metadata, start.len() - decoder.rest.len()))
+}
+
+/// The number of records in a whole block, and their bytes as they are stored.
+pub fn block<'a>(bytes: &'a [u8], header: &[u8]) -> Option<(usize, &'a [u8])> {
+    let mut decoder = Decoder::new(bytes);
+    let parts = decoder.length().zip(decoder.bytes());
+    parts.filter(|_| decoder.rest == &header[header.len() - MARKER_BYTES..])
+}
+
 /// The whole length of the block that `start` begins.
-fn block_len(start: &[u8]) -> io::Result<usize> {
+pub fn block_len(start: &[u8]) -> io::Result<usize> {
     let mut decoder = Decoder::new(start);
     let stored = decoder.length().and_then(|_count| decoder.length());
     match stored.ok_or_else(|| malformed("block"))? {

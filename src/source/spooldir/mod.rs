@@ -9,13 +9,14 @@ mod progress;
 mod resume;
 mod ship;
 mod spool;
+mod tracker;
 
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::lines::{BadBytes, Charset, Cr, Format};
-use super::{FileOffset, Guarantee, Intake, Positions, Saved, Source, SourceError};
+use super::{FileOffset, Guarantee, Handover, Intake, Positions, Saved, Source, SourceError};
 use crate::config::{Component, Declaration, Invalid, Property, Settings, choices};
 use crate::java_regex::WholeRegex;
 pub use avro::decode_container;
@@ -39,7 +40,7 @@ const TRACKING_POLICY: Property<TrackingPolicy> = Property::new(
 ).default("rename");
 const TRACKER_DIR: Property<PathBuf> = Property::new(
     "trackerDir",
-    "Where those marks go, relative to `spoolDir`.",
+    "Where those marks go, relative to `spoolDir`. Flume's position in a half-read file is taken over from here.",
 )
 .default(".flumespool");
 const FILE_HEADER: Property<bool> =
@@ -274,6 +275,10 @@ impl Source for Spooldir {
 
     fn set_offset(&self, saved: &Saved, path: &Path, position: u64) -> Result<Positions, String> {
         progress::set_offset(self, saved, path, position)
+    }
+
+    fn handover(&self) -> Option<&dyn Handover> {
+        Some(self)
     }
 }
 

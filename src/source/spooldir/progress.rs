@@ -14,6 +14,9 @@ use crate::source::input::{self, Inode, Stamp, path_bytes, shown};
 use crate::source::watch::Watcher;
 use crate::source::{FileOffset, Positions, Saved};
 
+/// What the key of each file starts with.
+const PREFIX: &str = "file/";
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Progress {
     /// Relative to the spool directory.
@@ -72,7 +75,7 @@ impl Progress {
 impl Ledger {
     pub fn load(saved: &Saved) -> Result<Ledger, String> {
         let mut ledger = Ledger::default();
-        for (key, value) in saved {
+        for (key, value) in saved.iter().filter(|(key, _)| key.starts_with(PREFIX)) {
             let Some(Stored::<Progress>::V1(progress)) = wal::codec::decode(value) else {
                 return Err(format!(
                     "the position `{key}` was saved by a newer flume-wal; run that version"
@@ -103,7 +106,7 @@ impl Ledger {
 
     pub fn take_changes(&mut self) -> Positions {
         let change = |name: Arc<Path>| {
-            let key = format!("file/{}", name.as_os_str().as_bytes().escape_ascii());
+            let key = format!("{PREFIX}{}", name.as_os_str().as_bytes().escape_ascii());
             let value = self
                 .files
                 .get(&name)
@@ -162,6 +165,13 @@ pub fn set_offset(
     path: &Path,
     position: u64,
 ) -> Result<Positions, String> {
+    let mut ledger = Ledger::load(saved)?;
+    ledger.set(starting_at(source, path, position)?);
+    Ok(ledger.take_changes())
+}
+
+/// The progress of the file at `path` once it has been read up to `position`.
+pub fn starting_at(source: &Spooldir, path: &Path, position: u64) -> Result<Progress, String> {
     let name = shown(path);
     let failed = |error| format!("cannot read {name}: {error}");
     let inode = Inode::of(&path.metadata().map_err(failed)?);
@@ -174,10 +184,8 @@ pub fn set_offset(
     input::sync(&file).map_err(failed)?;
     let read = Fingerprint::at(&mut &file, position).map_err(failed)?;
     let read = read.ok_or_else(|| format!("{name} is shorter than {position} bytes"))?;
-    let mut ledger = Ledger::load(saved)?;
-    ledger.set(Progress {
+    Ok(Progress {
         read,
         ..Progress::new(&listed.name, inode, listed.stamp)
-    });
-    Ok(ledger.take_changes())
+    })
 }

@@ -73,7 +73,12 @@ impl<'a> Spool<'a> {
             metadata.is_ok_and(|it| Inode::of(&it) == progress.inode)
         };
         let is_former = |saved: &Saved| Ledger::load(saved).is_ok_and(|it| it.all().any(is_here));
-        let ledger = Ledger::load(&intake.resume(is_former)?)?;
+        let positions = source.take_over(&intake.resume(is_former)?)?;
+        if !positions.is_empty() {
+            let batches = Vec::new();
+            intake.put(Put { batches, positions })?.wait()?;
+        }
+        let ledger = Ledger::load(&intake.saved())?;
         let signal = intake.signal().clone();
         Ok(Spool {
             source,

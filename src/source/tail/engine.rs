@@ -102,11 +102,6 @@ impl Engine {
         Ok(engine)
     }
 
-    /// Has the first scan start from `positions`.
-    pub fn import(&mut self, positions: Vec<Imported>) {
-        self.imported = positions.into_iter().map(|it| (it.inode, it)).collect();
-    }
-
     /// From now on, nothing waits for lines that have yet to be written.
     pub fn drain(&mut self) {
         self.draining = true;

@@ -9,6 +9,7 @@ mod deleted;
 mod engine;
 mod heirs;
 mod identity;
+mod import;
 mod names;
 mod offsets;
 mod open_files;
@@ -32,10 +33,11 @@ use std::time::Duration;
 use super::lines::Format;
 use crate::event::Column;
 pub use engine::Engine;
-pub use offsets::{offsets, set_offset};
+pub use import::{IMPORTED, Import, Imported};
+pub use offsets::{offsets, set_offset, surveyed};
 pub use pattern::Pattern;
 pub use run::{Bystander, run};
-pub use start::{Imported, Start};
+pub use start::Start;
 
 /// What to follow, and how.
 #[derive(Debug)]
@@ -96,7 +98,7 @@ impl Options {
         &self.groups[group].pattern
     }
 
-    fn group_of(&self, path: &Path) -> Option<usize> {
+    pub(super) fn group_of(&self, path: &Path) -> Option<usize> {
         self.groups.iter().position(|it| it.pattern.matches(path))
     }
 }

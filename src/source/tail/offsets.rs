@@ -14,7 +14,7 @@ use crate::source::watch::Watcher;
 use crate::source::{FileOffset, Positions, Saved};
 
 /// An engine that has looked at the files and read none.
-fn surveyed(options: &Arc<Options>, saved: &Saved) -> Result<Engine, String> {
+pub fn surveyed(options: &Arc<Options>, saved: &Saved) -> Result<Engine, String> {
     let now = Instant::now();
     let mut engine = Engine::new(options.clone(), saved, Watcher::blind(), now)?;
     engine.scan(now);
@@ -63,13 +63,16 @@ pub fn set_offset(
 impl Engine {
     /// Every file that is followed, with the position that has been given out.
     pub fn offsets(&self) -> impl Iterator<Item = FileOffset> {
+        self.followed().map(offset)
+    }
+
+    pub(super) fn followed(&self) -> impl Iterator<Item = &Entry> {
         let entries = self.table.iter().map(|(_, entry)| entry);
-        let followed = entries.filter(|it| it.is_named() && it.record.role != Role::Stray);
-        followed.map(offset)
+        entries.filter(|it| it.is_named() && it.record.role != Role::Stray)
     }
 }
 
-fn offset(entry: &Entry) -> FileOffset {
+pub(super) fn offset(entry: &Entry) -> FileOffset {
     let record = &entry.record;
     let (position, size) = (record.position(), entry.stamp.size);
     let done = record.caught_up && record.seen.size == size;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
+use super::import::IMPORTED;
 use super::record::group_key;
-use super::{Engine, Imported, Options};
+use super::{Engine, Import, Imported, Options};
 use crate::source::watch::Watcher;
 use crate::source::{Intake, Put, Receipt, Signal, SourceError, Stopped};
 
@@ -18,13 +19,11 @@ const LARGE_SCAN: Duration = Duration::from_millis(50);
 
 /// Somebody who keeps positions elsewhere too.
 pub trait Bystander {
-    /// The positions to start from, asked for only when the source has not run before.
-    fn import(&mut self) -> Vec<Imported> {
-        Vec::new()
+    /// The positions that are there, if there is such a place. `resumes` says that the source has
+    /// run before.
+    fn import(&mut self, _resumes: bool) -> Result<Option<Import>, String> {
+        Ok(None)
     }
-
-    /// Says that it has, and carries on from its own.
-    fn resumed(&mut self) {}
 
     /// Says that positions have changed, and are committed once `receipt` is.
     fn changed(&mut self, _receipt: Receipt) {}
@@ -164,9 +163,23 @@ fn start(
     };
     let mut engine = Engine::new(options.clone(), &saved, watcher, Instant::now())?;
     // A crash may have left some records of the first run, but not the marks that complete it.
-    match saved.keys().any(|key| key.starts_with(&group_key(""))) {
-        true => bystander.resumed(),
-        false => engine.import(bystander.import()),
+    let resumes = saved.keys().any(|key| key.starts_with(&group_key("")));
+    if let Some(import) = bystander.import(resumes)? {
+        let known = saved.get(IMPORTED);
+        let is_ours = |file: &Imported| options.group_of(&file.path).is_some();
+        let has_files = import.positions.iter().any(is_ours);
+        let has_changed = known.is_none_or(|known| *known != import.stamp && !import.is_shared);
+        let is_news = has_files && has_changed && !import.is_own;
+        if is_news {
+            let (name, when) = (intake.name(), if resumes { "has run since" } else { "ran" });
+            tracing::info!("source {name:?}: Flume {when}, and reading goes on from its positions");
+        }
+        if is_news && resumes {
+            intake.put(engine.start_over(&import.positions))?.wait()?;
+        }
+        if is_news || known.is_none() {
+            engine.import(import);
+        }
     }
     if intake.draining() {
         engine.drain();

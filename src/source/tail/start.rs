@@ -3,7 +3,6 @@
 //! Every later file is read from its first byte, also one that came while the agent was down.
 
 use std::io;
-use std::path::PathBuf;
 
 use super::content::Content;
 use super::engine::Engine;
@@ -26,29 +25,19 @@ pub enum Start {
     LastLines(u64),
 }
 
-/// How far another program had read a file.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Imported {
-    /// Its path at the time.
-    pub path: PathBuf,
-    /// Its inode's number.
-    pub inode: u64,
-    /// In bytes.
-    pub position: u64,
-}
-
 const CHUNK_BYTES: u64 = 64 << 10;
 
 impl Engine {
     /// Commits the starting places together with the marks that say that they were chosen.
     pub(super) fn place_new_groups(&mut self) {
+        self.find_rotated_imports();
         let groups = std::mem::take(&mut self.new_groups);
         for &group in &groups {
             self.save(group_key(self.options.pattern(group).text()), Vec::new());
         }
         let from_scratch = self.options.start == Start::AfterBytes(0) && self.imported.is_empty();
         if groups.is_empty() || from_scratch {
-            return;
+            return self.imported.clear();
         }
         let fresh = self.table.iter().filter(|(_, entry)| {
             groups.contains(&entry.group) && entry.record.position() == 0 && entry.is_named()

@@ -1,5 +1,6 @@
 //! The `TAILDIR` source: its properties, turned into options for the tailing engine.
 
+mod handover;
 mod position_file;
 
 use std::num::{NonZeroU64, NonZeroUsize};
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use super::lines::{Charset, Container, Format, LongLines, Multiline};
 use super::tail::{self, Group, Options, Pattern, Start};
-use super::{FileOffset, Guarantee, Intake, Positions, Saved, Source, SourceError};
+use super::{FileOffset, Guarantee, Handover, Intake, Positions, Saved, Source, SourceError};
 use crate::config::{Component, Declaration, Invalid, Property, Settings, choices};
 use crate::event::MAX_EVENT_BYTES;
 use crate::java_regex::JavaRegex;
@@ -30,9 +31,9 @@ const HEADER: Property<String> = Property::new(
 );
 const POSITION_FILE: Property<PathBuf> = Property::new(
     "positionFile",
-    "Flume's file of positions. A source that has none of its own starts from these, and it is \
-     kept current for other readers. If this is not set, `~/.flume/taildir_position.json` is \
-     read but never written.",
+    "Flume's file of positions. The source goes on from those that Flume has left, and keeps it \
+     current for other readers. If this is not set, `~/.flume/taildir_position.json` is read, and \
+     only `handback` writes it.",
 );
 const WRITE_POS_INTERVAL: Property<u64> = Property::new(
     "writePosInterval",
@@ -155,6 +156,10 @@ pub const TAILDIR: Component<Box<dyn Source>> = Component {
 struct Taildir {
     options: Arc<Options>,
     position_file: Option<PathBuf>,
+    /// Whether that is Flume's default, which all of a user's sources share.
+    is_shared: bool,
+    /// The groups' directories as Flume spells them, which its positions must match to the letter.
+    directories: Vec<PathBuf>,
     write_interval: Duration,
 }
 
@@ -182,11 +187,31 @@ fn build(settings: &Settings) -> Result<Box<dyn Source>, Invalid> {
         format: format?,
         ..Options::new([])
     };
+    let own = settings.optional(&POSITION_FILE);
+    let shared = || Some(settings.flume_directory()?.join("taildir_position.json"));
+    let names = settings.each(&GROUP).into_keys();
+    let written = names.filter_map(|name| settings.peek(&format!("filegroups.{name}")));
+    let here = std::env::current_dir().unwrap_or_default();
     Ok(Box::new(Taildir {
         options: Arc::new(options),
-        position_file: settings.optional(&POSITION_FILE),
+        is_shared: own.is_none(),
+        position_file: own.or_else(shared),
+        directories: written.map(|text| spelt_by_java(&here, text)).collect(),
         write_interval: millis(settings.get(&WRITE_POS_INTERVAL)),
     }))
+}
+
+/// The directory of a group's pattern: absolute, with single slashes, and with any `.` left in.
+fn spelt_by_java(here: &Path, pattern: &str) -> PathBuf {
+    let mut names = Vec::from_iter(pattern.split('/').filter(|name| !name.is_empty()));
+    names.pop();
+    let mut dir = PathBuf::from(if pattern.starts_with('/') {
+        Path::new("/")
+    } else {
+        here
+    });
+    dir.extend(names);
+    dir
 }
 
 fn millis(count: u64) -> Duration {
@@ -256,9 +281,7 @@ impl Source for Taildir {
     }
 
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
-        let path = self.position_file.as_deref();
-        let mut file = PositionFile::new(path, self.write_interval, intake);
-        tail::run(&self.options, intake, &mut file)
+        tail::run(&self.options, intake, &mut PositionFile::new(self, intake))
     }
 
     fn offsets(&self, saved: &Saved) -> Result<Vec<FileOffset>, String> {
@@ -267,6 +290,10 @@ impl Source for Taildir {
 
     fn set_offset(&self, saved: &Saved, path: &Path, position: u64) -> Result<Positions, String> {
         tail::set_offset(&self.options, saved, path, position)
+    }
+
+    fn handover(&self) -> Option<&dyn Handover> {
+        Some(self)
     }
 }
 

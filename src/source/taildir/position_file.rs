@@ -1,16 +1,15 @@
-//! Flume's JSON file of positions: a starting point, and afterwards only a mirror.
+//! Keeps Flume's file of positions current while the source runs, and hands it what Flume has left.
 //!
 //! Invariant: it never says more than has been committed, so whoever resumes from it loses nothing.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize, Serializer};
-
-use crate::source::input::{is_absent, shown};
-use crate::source::tail::{Bystander, Engine, Imported};
+use super::Taildir;
+use crate::foreign_file::Draft;
+use crate::source::input::shown;
+use crate::source::tail::{Bystander, Engine, Import};
 use crate::source::{Intake, Receipt};
 
 /// Writes are spaced by at least this many times what one takes.
@@ -19,32 +18,29 @@ const SPACING: u32 = 200;
 /// How long the last write waits for the last put.
 const LAST_PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(Serialize, Deserialize)]
-struct Position {
-    inode: u64,
-    pos: u64,
-    file: String,
-}
-
 pub struct PositionFile<'a> {
-    /// Flume's default is shared by all of a user's sources, so only a configured one is written.
+    source: &'a Taildir,
+    /// Unless it is shared, and so is not kept current.
     path: Option<&'a Path>,
-    interval: Duration,
     intake: &'a Intake,
     /// Whether the file should exist, as it has been written before.
     expected: bool,
     /// The latest put that the file does not reflect.
     unwritten: Option<Receipt>,
     /// The put after which a draft takes the file's place, and how writing that draft went.
-    waiting: Option<(Receipt, io::Result<()>)>,
+    waiting: Option<(Receipt, io::Result<Draft>)>,
     next: Instant,
 }
 
 impl<'a> PositionFile<'a> {
-    pub fn new(path: Option<&'a Path>, interval: Duration, intake: &'a Intake) -> Self {
+    pub fn new(source: &'a Taildir, intake: &'a Intake) -> Self {
+        let path = source
+            .position_file
+            .as_deref()
+            .filter(|_| !source.is_shared);
         PositionFile {
+            source,
             path,
-            interval,
             intake,
             expected: path.is_some_and(Path::exists),
             unwritten: None,
@@ -64,8 +60,8 @@ impl<'a> PositionFile<'a> {
         }
     }
 
-    fn publish(&mut self, path: &Path, drafted: io::Result<()>) {
-        let result = drafted.and_then(|()| fs::rename(draft_of(path), path));
+    fn publish(&mut self, path: &Path, draft: io::Result<Draft>) {
+        let result = draft.and_then(|draft| draft.publish());
         self.expected = result.is_ok();
         let text = |error| {
             let remedy = "Only other readers of it are affected; fix or remove `positionFile`";
@@ -76,27 +72,16 @@ impl<'a> PositionFile<'a> {
 }
 
 impl Bystander for PositionFile<'_> {
-    fn import(&mut self) -> Vec<Imported> {
-        let default = || Some(std::env::home_dir()?.join(".flume/taildir_position.json"));
-        let Some(path) = self.path.map(PathBuf::from).or_else(default) else {
-            return Vec::new();
-        };
-        match read(&path) {
-            Ok(positions) if !positions.is_empty() => {
-                tracing::info!("starting from the positions in {}", shown(&path));
-                return positions;
-            }
-            Err(error) if !is_absent(&error) => {
-                tracing::warn!("ignoring the positions in {}: {error}", shown(&path));
-            }
-            _ => {}
+    fn import(&mut self, resumes: bool) -> Result<Option<Import>, String> {
+        if resumes {
+            self.expected = true;
+            self.notice_deletion();
         }
-        Vec::new()
-    }
-
-    fn resumed(&mut self) {
-        self.expected = true;
-        self.notice_deletion();
+        match self.source.read_positions() {
+            // A source with no positions of its own would send again all that Flume has sent.
+            Err(why) if !resumes => Err(why),
+            read => Ok(read.inspect_err(|why| tracing::warn!("{why}")).ok()),
+        }
     }
 
     fn changed(&mut self, receipt: Receipt) {
@@ -109,8 +94,8 @@ impl Bystander for PositionFile<'_> {
         if last || (started >= self.next && self.waiting.is_none()) {
             self.notice_deletion();
             if let Some(receipt) = self.unwritten.take() {
-                self.waiting = Some((receipt, write_draft(path, engine)));
-                self.next = started + self.interval.max(started.elapsed() * SPACING);
+                self.waiting = Some((receipt, self.source.draft(path, engine.exports())));
+                self.next = started + self.source.write_interval.max(started.elapsed() * SPACING);
             }
         }
         let is_durable = |(receipt, _): &mut (Receipt, _)| {
@@ -128,34 +113,4 @@ impl Bystander for PositionFile<'_> {
             None => self.unwritten.as_ref().map(|_| self.next),
         }
     }
-}
-
-fn read(path: &Path) -> io::Result<Vec<Imported>> {
-    let bytes = fs::read(path)?;
-    if bytes.is_empty() {
-        return Ok(Vec::new());
-    }
-    let positions: Vec<Position> = serde_json::from_slice(&bytes)?;
-    let imported = positions.into_iter().map(|it| Imported {
-        path: it.file.into(),
-        inode: it.inode,
-        position: it.pos,
-    });
-    Ok(imported.collect())
-}
-
-fn draft_of(path: &Path) -> PathBuf {
-    path.with_added_extension("tmp")
-}
-
-fn write_draft(path: &Path, engine: &Engine) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let positions = engine.offsets().map(|it| Position {
-        inode: it.inode,
-        pos: it.position,
-        file: it.path.to_string_lossy().into(),
-    });
-    let mut json = serde_json::Serializer::new(BufWriter::new(File::create(draft_of(path))?));
-    json.collect_seq(positions)?;
-    json.into_inner().flush()
 }

@@ -216,6 +216,8 @@ impl Agent {
             .args([subcommand, "-n", "a1", "-f"])
             .arg(self.config_file());
         command.arg("--data-dir").arg(&self.data_dir);
+        // Or a file channel would take over whatever the user's own Flume has left in ~/.flume.
+        command.env("HOME", &self.dir);
         command
     }
 
