@@ -77,7 +77,7 @@ fn a_name_that_hdfs_refuses_is_spelt_otherwise() {
         &hdfs,
         source,
         "",
-        &format!("{NEVER_ROLLING}hdfs.path = ~/%{{a}}/%{{b}}"),
+        &format!("{NEVER_ROLLING}hdfs.path = ~//./%{{a}}/%{{b}}/"),
     );
     flow.send(1);
     flow.agent.drain();

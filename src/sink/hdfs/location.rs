@@ -77,6 +77,13 @@ impl Location {
             volume,
         })
     }
+
+    /// Its path, which ends in a slash, with no part that is empty or `.`. HDFS refuses those.
+    pub fn root(&self) -> String {
+        let parts = self.path.split_inclusive('/').enumerate();
+        let kept = parts.filter(|&(at, part)| part != "./" && (at == 0 || part != "/"));
+        kept.map(|(_, part)| part).collect()
+    }
 }
 
 /// The scheme, the authority and the path.

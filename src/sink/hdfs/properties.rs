@@ -349,7 +349,7 @@ fn layout(settings: &Settings, location: &Location, format: &Format) -> Result<L
     let has_suffix = !settings.get(&EMPTY_IN_USE_SUFFIX) && is_renamed;
     let layout = Layout {
         volume: location.volume.clone(),
-        root: location.path.clone(),
+        root: location.root(),
         extension: settings
             .optional(&FILE_SUFFIX)
             .unwrap_or(format.extension().into()),
