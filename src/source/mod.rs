@@ -30,6 +30,7 @@ use crate::config::Component;
 
 pub use crate::channel::{Counter, Failure as SourceError, Guarantee, Receipt, Signal, Stopped};
 pub use exec::run_guard_if_asked;
+pub use input::has_writer;
 pub use intake::{Intake, Put};
 
 /// The built-in types.

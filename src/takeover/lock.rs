@@ -1,51 +1,100 @@
 //! Flume's lock on each directory of a file channel: a POSIX lock on `in_use.lock`.
+//!
+//! Flume honours that lock, but loses its own at once: it opens the file a second time and closes
+//! that. So it is known by keeping the file open. It removes the file unless it is killed.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
-use rustix::process::{Flock, FlockType, fcntl_getlk};
+
+use crate::source::has_writer;
 
 const NAME: &str = "in_use.lock";
 
 /// Somebody else has a directory.
 #[derive(Debug, thiserror::Error)]
-#[error("Flume is running: {holder} has locked {path:?}")]
-pub struct InUse {
-    holder: String,
-    path: PathBuf,
+pub enum InUse {
+    #[error("Flume is running: {} has locked {path:?}; stop it first", named(*.pid))]
+    Open { pid: Option<u32>, path: PathBuf },
+    #[error(
+        "Flume may be running: {0:?} is another user's; stop it first or, if it was killed, remove that file"
+    )]
+    Foreign(PathBuf),
 }
 
-/// Fails if `dir` is locked. It changes nothing, but would end a lock of this process.
+/// Keeps Flume out of a directory until it is dropped.
+pub struct Lock {
+    _file: File,
+    created: Option<PathBuf>,
+}
+
+/// Fails if `dir` is in use. It changes nothing, but would end a [`Lock`] of this process.
 pub fn test(dir: &Path) -> Result<(), InUse> {
-    let lock = File::open(dir.join(NAME)).ok().and_then(|it| holder(&it));
-    lock.map_or(Ok(()), |lock| Err(InUse::of(Some(lock), dir)))
-}
-
-/// Keeps Flume out of `dir` until the result is dropped, if we may write there.
-pub fn hold(dir: &Path) -> Result<Option<File>, InUse> {
-    let mut options = File::options();
-    let Ok(file) = options.append(true).create(true).open(dir.join(NAME)) else {
-        return test(dir).map(|()| None);
+    let path = dir.join(NAME);
+    let Ok(metadata) = path.metadata() else {
+        return Ok(());
     };
+    let has_writer = File::open(&path).ok().and_then(|file| has_writer(&file));
+    if has_writer == Some(false) {
+        return Ok(());
+    }
+    let (pid, user) = (opener(&path), rustix::process::geteuid());
+    if has_writer.is_some() || pid.is_some() {
+        Err(InUse::Open { pid, path })
+    } else if user.is_root() || user.as_raw() == metadata.uid() {
+        Ok(())
+    } else {
+        Err(InUse::Foreign(path))
+    }
+}
+
+/// Locks `dir`, if we may write there.
+pub fn hold(dir: &Path) -> Result<Option<Lock>, InUse> {
+    let path = dir.join(NAME);
+    let (new, open) = (File::create_new(&path), || {
+        File::options().write(true).open(&path)
+    });
+    let created = new.is_ok().then(|| path.clone());
+    let Ok(file) = new.or_else(|_| open()) else {
+        return Ok(None);
+    };
+    // Should we be killed, Flume's user must be able to open what we leave.
+    if let (Some(_), Ok(dir)) = (&created, dir.metadata()) {
+        let _ = fchown(&file, Some(dir.uid()), Some(dir.gid()));
+    }
     match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
-        Err(Errno::AGAIN | Errno::ACCESS) => Err(InUse::of(holder(&file), dir)),
+        Err(Errno::AGAIN | Errno::ACCESS) => Err(InUse::Open {
+            pid: opener(&path),
+            path,
+        }),
         // On a file system with no locks, Flume cannot run either.
-        _ => Ok(Some(file)),
+        _ => Ok(Some(Lock {
+            _file: file,
+            created,
+        })),
     }
 }
 
-fn holder(file: &File) -> Option<Flock> {
-    fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).ok()?
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = self.created.as_ref().map(fs::remove_file);
+    }
 }
 
-impl InUse {
-    fn of(lock: Option<Flock>, dir: &Path) -> InUse {
-        let pid = lock.and_then(|lock| lock.pid);
-        InUse {
-            holder: pid.map_or("a process".into(), |pid| format!("process {pid}")),
-            path: dir.join(NAME),
-        }
-    }
+/// Another process that has `path` open, among those that we may look at.
+fn opener(path: &Path) -> Option<u32> {
+    let (path, list) = (path.canonicalize().ok()?, |dir: String| {
+        fs::read_dir(dir).into_iter().flatten().flatten()
+    });
+    let pids = list("/proc".into()).filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter(|&pid| pid != std::process::id()).find(|pid| {
+        list(format!("/proc/{pid}/fd")).any(|fd| fd.path().read_link().is_ok_and(|it| it == path))
+    })
+}
+
+fn named(pid: Option<u32>) -> String {
+    pid.map_or("a process".into(), |pid| format!("process {pid}"))
 }

@@ -12,14 +12,12 @@ mod protobuf;
 mod receipt;
 mod replay;
 
-use std::fs::File;
-
 use indicatif::{ProgressBar, ProgressStyle};
 use wal::{LogView, Store};
 
 use crate::channel::{Failure, FlumeDirs};
 use crate::plan::{ChannelPlan, Plan, SourcePlan};
-use lock::InUse;
+use lock::{InUse, Lock};
 use logs::{Logs, is_same_file};
 use replay::Backlog;
 
@@ -37,7 +35,7 @@ pub struct FlumeChannel {
 struct Held {
     logs: Logs,
     backlog: Backlog,
-    _locks: Vec<File>,
+    _locks: Vec<Lock>,
 }
 
 /// What a start of `plan` would take over, and what it would refuse, for a person. It changes nothing.
@@ -144,7 +142,7 @@ impl FlumeChannel {
             Err(_) if running.is_err() => None,
             found => found.map_err(|why| self.refusal(why))?,
         };
-        let mut parts = Vec::from_iter(running.err().map(|it| format!("{it}, so stop it first")));
+        let mut parts = Vec::from_iter(running.err().map(|it| it.to_string()));
         if let Some(Backlog { events, doubts, .. }) = backlog {
             let (count, dirs) = (events.len(), &self.dirs.data);
             parts.push(format!("takes over {count} events from Flume in {dirs:?}"));
@@ -218,6 +216,7 @@ impl FlumeChannel {
         if self.untaken()?.is_none() {
             return Ok(None);
         }
+        lock::test(&self.dirs.checkpoint)?;
         let dirs = self.dirs.data.iter().chain([&self.dirs.checkpoint]);
         let locks: Result<Vec<_>, _> = dirs.filter_map(|it| lock::hold(it).transpose()).collect();
         let (_locks, Some(mut logs)) = (locks?, self.untaken()?) else {
@@ -255,7 +254,6 @@ impl FlumeChannel {
 
     fn refusal(&self, why: Failure) -> Failure {
         let remedy = match why.downcast_ref() {
-            _ if why.is::<InUse>() => "; stop it first",
             Some(wal::Error::Io { .. }) => "; run the agent as Flume's user",
             _ if why.is::<wal::Refusal>() => {
                 "; make room there, and start again, which goes on from here. \

@@ -35,6 +35,12 @@ impl Host {
         let (port, file) = (self.port.to_string(), self.agent.config_file());
         let mut flume = Peer::up(&["flume", version, &port, file.to_str().unwrap()]);
         wait_until(what, || condition(&flume));
+        let refused = self.agent.run("agent", &["--drain"]);
+        let text = format!("Flume is running: process {}", flume.process.id());
+        assert!(
+            refused.code == Some(1) && refused.stderr.contains(&text),
+            "{refused:?}"
+        );
         flume.process.signal(Signal::TERM);
         flume.process.wait();
     }

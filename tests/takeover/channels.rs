@@ -11,7 +11,6 @@ use flume_wal::takeover::FlumeChannel;
 use harness::{
     Agent, Config, PATIENCE, Readback, RolledFiles, Scratch, TailedFile, event, files_under, rng,
 };
-use rustix::fs::{FlockOperation, fcntl_lock};
 
 use crate::BINARY;
 use crate::backlogs::{BACKLOGS, VERSIONS, assert_taken_over, channel, events, keeper};
@@ -158,8 +157,10 @@ fn flumes_default_directories_are_found_and_only_one_agent_gets_their_events() {
 fn a_running_flume_is_refused_and_check_says_so() {
     for locked in ["data", "checkpoint"] {
         let (_scratch, dir) = unpack("1.11.0", "stopped");
-        let lock = File::create(dir.join(locked).join("in_use.lock")).unwrap();
-        fcntl_lock(&lock, FlockOperation::LockExclusive).unwrap();
+        let path = dir.join(locked).join("in_use.lock");
+        // As Flume has it: open, and with no lock on it.
+        let lock = File::create(&path).unwrap();
+
         let mut agent = keeper(&dir);
         let text = format!(
             "Flume is running: process {} has locked",
@@ -171,7 +172,9 @@ fn a_running_flume_is_refused_and_check_says_so() {
         assert_eq!(checked.code, Some(0));
         assert!(checked.stdout.contains(&text) || locked == "checkpoint");
         drop(lock);
+        fs::remove_file(&path).unwrap();
         agent.drain();
+        assert!(!path.exists());
         assert_eq!(agent.dump(), events(250..900));
     }
 }
