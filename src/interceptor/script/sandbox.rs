@@ -25,7 +25,7 @@ const REMOVED: [&str; 4] = ["require", "loadstring", "getfenv", "setfenv"];
 const STEPS_PER_LOOK: u64 = 16;
 
 /// The script's own start may take this many times as long as an event.
-const START_FACTOR: u64 = 10;
+const START_FACTOR: u32 = 10;
 
 /// How much of an error's text, or of a printed line, is kept.
 const SHOWN_CHARS: usize = 300;
@@ -73,7 +73,7 @@ impl Sandbox {
         let (lua, clock) = (Lua::new(), Arc::<Clock>::default());
         let watch = clock.clone();
         lua.set_interrupt(move |lua| watch.step(lua));
-        clock.wind(program.timeout.saturating_mul(START_FACTOR as u32));
+        clock.wind(program.timeout.saturating_mul(START_FACTOR));
         let step = clock.judge(program, load(&lua, program))?;
         Ok(Sandbox {
             step,

@@ -229,7 +229,7 @@ abstract class Host extends Thread {
     String name(Throwable failure) {
         Throwable root = root(failure);
         boolean isPlain = root instanceof Events.Unfit || root instanceof ClassNotFoundException || root instanceof LinkageError;
-        return isPlain ? describe(failure) : "threw " + root.getClass().getName() + place(root.getStackTrace());
+        return isPlain ? describe(root) : "threw " + root.getClass().getName() + place(root.getStackTrace());
     }
 
     /** As `name`, with a second line that is for the log alone. */

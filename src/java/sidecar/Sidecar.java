@@ -85,10 +85,10 @@ public final class Sidecar {
     private static void stopAll() {
         exiting = true;
         HOSTS.values().forEach(Host::blameForExit);
-        HOSTS.values().forEach(Host::end);
-        while (HOSTS.values().stream().anyMatch(host -> !host.blamed)) {
+        do {
+            HOSTS.values().forEach(Host::end);
             sleep(5);
-        }
+        } while (HOSTS.values().stream().anyMatch(host -> !host.blamed));
         spawn(() -> {
             sleep(HOOKS_MILLIS);
             Runtime.getRuntime().halt(1);
