@@ -62,6 +62,17 @@ impl Asker {
         let _ = self.0.send(answer(outcome));
     }
 
+    /// Answers with the outcome of `work`, which is dropped if the asker leaves first.
+    pub async fn await_answer<T: Serialize>(
+        mut self,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) {
+        tokio::select! {
+        outcome = work => self.answer(outcome),
+        () = self.0.closed() => {}
+        }
+    }
+
     pub fn has_left(&self) -> bool {
         self.0.is_closed()
     }
@@ -85,8 +96,7 @@ impl Repair {
         let receipt = channel
             .map(|channel| channel.commit(self.changes()))
             .ok_or(self.unknown());
-        let outcome = async { Ok::<_, Failure>(receipt?.await?) };
-        tokio::spawn(async { asker.answer(outcome.await) });
+        tokio::spawn(asker.await_answer(async { Ok(receipt?.await?) }));
     }
 }
 
@@ -96,8 +106,7 @@ pub fn ask<T: DeserializeOwned>(home: &Home, request: &Request) -> Result<T, Fai
     if !wal::is_locked(&OsDisk, root) {
         return Err(format!("no agent is running on the store in {root:?}").into());
     }
-    let silent =
-        |error| format!("the agent of {root:?} does not answer ({error}); see its log, or stop it");
+    let silent = |error| format!("the agent of {root:?} does not answer ({error}); see its log");
     let patience = match request {
         // Moving a backlog takes as long as it takes, so all that can be asked is a sign of life.
         Request::Amend(_) => {
@@ -142,6 +151,11 @@ fn exchange(
         stream.write_all(&line(request)?).await?;
         let mut answer = String::new();
         BufReader::new(stream).read_line(&mut answer).await?;
+        if answer.is_empty() {
+            return Err(io::Error::other(
+                "it has ended, with none, part or all of this done, as `inspect` shows",
+            ));
+        }
         Ok(serde_json::from_str(&answer)?)
     };
     let runtime = tokio::runtime::Builder::new_current_thread()

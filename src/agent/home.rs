@@ -142,17 +142,47 @@ impl Home {
         }
     }
 
-    /// The id of the user whose agent has run here.
-    pub fn user(&self) -> Option<u32> {
-        Some(self.root.join("manifest").metadata().ok()?.uid())
+    /// The file that an agent locks while it waits to open the store.
+    pub fn waiting_sign(&self) -> PathBuf {
+        self.root.join("waiting")
     }
 
-    /// What commands for this store are made of.
-    pub fn place(&self) -> Place {
+    /// Root could use another user's store, but would leave files in it that their agent cannot open.
+    pub fn check_user(&self) -> Result<(), String> {
+        match self
+            .place(false)
+            .sudo
+            .filter(|_| rustix::process::geteuid().is_root())
+        {
+            Some(user) => Err(format!(
+                "the store in {:?} is that of user {user}, whose agent could not open files of yours; run this after `sudo -u '#{user}'`",
+                self.root
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// What commands for this store are made of, while its agent `is_running` or not.
+    pub fn place(&self, is_running: bool) -> Place {
+        let (own, launch) = (
+            rustix::process::geteuid().as_raw(),
+            signature(&self.root).map(|(_, launch)| launch),
+        );
+        // On a network file system, our own files may seem to be another's.
+        let user = match &launch {
+            Some(launch) if launch.user == own => Some(own),
+            _ => self
+                .root
+                .join("manifest")
+                .metadata()
+                .map(|file| file.uid())
+                .ok(),
+        };
         Place {
             root: self.root.clone(),
-            launch: signature(&self.root).map(|(_, launch)| launch),
-            user: self.user(),
+            launch,
+            user,
+            sudo: user.filter(|&user| user != own && !is_running),
         }
     }
 

@@ -10,7 +10,7 @@ mod outline;
 mod running;
 mod seek;
 pub mod store;
-mod systemd;
+pub mod systemd;
 mod task;
 mod watch;
 mod wiring;
@@ -81,6 +81,7 @@ impl Agent<'_> {
 
     async fn live(&mut self, plan: Plan, owner: &Owner) -> Result<(), Failure> {
         self.home.check_owner(owner)?;
+        self.home.check_user()?;
 
         let (alarm, mut broken) = mpsc::unbounded_channel();
         let mut running = Running::new(self.home.clone(), self.drain, alarm, self.probe.clone());
@@ -164,6 +165,11 @@ impl Agent<'_> {
         match request {
             Request::Repair(repair) => {
                 repair.submit(&running.channels, asker);
+                return Ok(());
+            }
+            Request::Amend(amendment) if let Some(release) = running.release(&amendment) => {
+                // The sink may be in a long call, and the agent must not wait with it.
+                tokio::spawn(asker.await_answer(release));
                 return Ok(());
             }
             Request::Seek(seek) if !self.drain => asker.answer(self.seek(running, &seek).await?),

@@ -51,7 +51,7 @@ impl Opening {
             checkpoint: Some(&|log| checkpoint::take(self.checkpoints.get(log)?)),
             tolerant: false,
         };
-        let started_ms = self.disk.ticks_ms();
+        let (started_ms, mut sign) = (self.disk.ticks_ms(), None);
         loop {
             let opened = match store {
                 Some(store) => store.reconfigure(&self.logs, &self.in_use, &options),
@@ -68,6 +68,8 @@ impl Opening {
             let now = self.disk.ticks_ms();
             options.tolerant = error.is_of_reading() && now - started_ms >= BAD_BLOCK_MS;
             self.probe.waits_for(format!("{error}{advice}"));
+            // Between its tries it does not hold the store, so that `repair` can.
+            sign = sign.or_else(|| self.disk.lock(&self.home.waiting_sign()).ok().flatten());
             if throttle.allows(now) {
                 tracing::error!("{error}{advice}. The agent waits");
             }
@@ -89,7 +91,8 @@ impl Opening {
             Error::Io { source, .. } => match source.kind() {
                 NotADirectory | NotFound | PermissionDenied | ReadOnlyFilesystem => (
                     false,
-                    "; name a directory that this user can write, with --data-dir or `dataDirs`"
+                    "; if another user has left files in the store, `chown -R` it. Else name a directory \
+                     that this user can write, with --data-dir or `dataDirs`"
                         .into(),
                 ),
                 _ if self.patient => (true, "; check the disk".into()),
@@ -134,7 +137,7 @@ impl Opening {
                 let (name, dir) = (&log.name, &log.dir);
                 tracing::warn!(
                     "{held} events of channel {name:?} in {dir:?} are out of this configuration's reach. {}",
-                    remedy::stranded(&self.home.root, name, &self.logs[0].name)
+                    remedy::stranded(&self.home.root)
                 );
             }
         }

@@ -42,7 +42,7 @@ pub fn repair(home: &Home, survey: &Survey, repairs: Vec<Repair>) -> Result<(), 
 
 /// Declares that the absent logs called `name` are gone for good, and tells how many there were.
 pub fn forget(home: &Home, name: &str) -> Result<usize, Failure> {
-    check_user(home)?;
+    home.check_user()?;
     Ok(wal::forget(&(Arc::new(OsDisk) as _), &home.root, name)?)
 }
 
@@ -118,7 +118,7 @@ fn in_use(survey: &Survey) -> Vec<LogSpec> {
 }
 
 fn open(home: &Home, logs: &[LogSpec], options: &Options) -> Result<Store, Failure> {
-    check_user(home)?;
+    home.check_user()?;
     Ok(Store::open(Arc::new(OsDisk), &home.root, logs, options)?)
 }
 
@@ -127,16 +127,5 @@ fn retire(mut store: Store, logs: &[LogSpec], configured: usize) -> Result<(), w
     match logs.len() > configured {
         true => store.reconfigure(&logs[..configured], &[], &Options::default()),
         false => Ok(()),
-    }
-}
-
-/// Root could change the store, but would leave files in it that its agent cannot open.
-pub fn check_user(home: &Home) -> Result<(), Failure> {
-    let own = rustix::process::geteuid().as_raw();
-    match home.user().filter(|&user| user != own) {
-        Some(user) => Err(format!(
-            "the store is that of user {user}, whose agent could not open files of yours; run this after `sudo -u '#{user}'`"
-        ).into()),
-        None => Ok(()),
     }
 }

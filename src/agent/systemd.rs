@@ -24,3 +24,37 @@ pub fn notify(state: &str) {
         tracing::warn!("cannot tell systemd {state} through NOTIFY_SOCKET: {error}");
     }
 }
+
+/// The system's unit whose main process this is, if it is one's.
+pub fn unit() -> Option<String> {
+    std::env::var("SYSTEMD_EXEC_PID")
+        .ok()
+        .filter(|pid| *pid == std::process::id().to_string())?;
+    unit_of(&std::fs::read_to_string("/proc/self/cgroup").ok()?).map(str::to_owned)
+}
+
+fn unit_of(cgroups: &str) -> Option<&str> {
+    let paths = cgroups
+        .lines()
+        .filter(|line| line.contains(":/system.slice/"));
+    paths
+        .filter_map(|path| path.rsplit('/').next())
+        .find(|last| last.ends_with(".service"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_unit_of_the_system_is_named() {
+        assert_eq!(
+            unit_of("0::/system.slice/flume-wal.service\n"),
+            Some("flume-wal.service")
+        );
+        assert_eq!(
+            unit_of("0::/user.slice/user@1000.service/app.slice/a.service\n"),
+            None
+        );
+    }
+}

@@ -8,7 +8,7 @@ use wal::Store;
 use wal::disk::Disk;
 
 use super::outline::Kept;
-use crate::channel::status::Feed;
+use crate::channel::status::{Feed, Run};
 use crate::channel::{Channel, Committer, Delivery, Inlet, Seat, Signal};
 use crate::inspect::Lag;
 use crate::plan::{Plan, SourcePlan};
@@ -45,14 +45,7 @@ impl Wiring {
     ) -> Wiring {
         let (committers, channels) = channels(kept, running, &plan, store, disk);
         for (index, channel) in channels.iter().enumerate() {
-            let sinks = plan.sinks.iter().filter(|sink| sink.channel == index);
-            let feeds = plan.sources.iter().filter_map(|source| feed(source, index));
-            channel.start(
-                plan.channels[index].kind,
-                feeds.collect(),
-                &sinks.map(|sink| sink.who.clone()).collect::<Vec<_>>(),
-                &kept.sources,
-            );
+            channel.start(place_of(&plan, index), &kept.sources);
         }
 
         let is_orphan = |owner: &str| plan.sources.iter().all(|source| source.owner() != owner);
@@ -90,6 +83,33 @@ impl Wiring {
             deliveries: deliveries(kept, plan, &channels),
             channels,
         }
+    }
+}
+
+/// What the channel with this index lies between.
+fn place_of(plan: &Plan, channel: usize) -> Run {
+    let sinks = plan.sinks.iter().filter(|sink| sink.channel == channel);
+    let feeds_both = |other| {
+        (plan.sources.iter())
+            .any(|source| source.channels.contains(&channel) && source.channels.contains(&other))
+    };
+    let others = plan
+        .channels
+        .iter()
+        .enumerate()
+        .filter(|(other, _)| *other != channel);
+    Run {
+        kind: plan.channels[channel].kind.to_owned(),
+        sources: plan
+            .sources
+            .iter()
+            .filter_map(|source| feed(source, channel))
+            .collect(),
+        sinks: sinks.map(|sink| sink.who.clone()).collect(),
+        neighbours: others
+            .map(|(other, own)| (own.name.clone(), feeds_both(other)))
+            .collect(),
+        ..Run::default()
     }
 }
 

@@ -141,9 +141,13 @@ impl Delivery {
     /// Takes one step, and never waits for the log.
     pub fn step(&mut self) -> Step {
         let now = self.channel.disk().ticks_ms();
-        let inner = self.channel.queue.inner.lock();
+        let mut inner = self.channel.queue.inner.lock();
         let (draining, cramped) = (inner.draining, inner.cramped);
+        let wish = inner.wishes.remove(&self.who.name);
         drop(inner);
+        if let Some(wish) = wish.filter(|wish| !wish.is_closed()) {
+            let _ = wish.send(self.release_claims_in_doubt());
+        }
         let stopping = self.stopping.load(Ordering::Relaxed);
         if draining && self.channel.view().state().pending.is_empty() {
             return Step::Done;
@@ -432,10 +436,32 @@ impl Delivery {
             .zip(limit)
             .is_some_and(|(open, limit)| age_ms(open) >= limit)
         {
-            for open in self.open.drain(..) {
-                self.voiding = Some(self.channel.void(open.id, &open.claim, true));
-            }
+            self.hand_over();
         }
+    }
+
+    /// Tells how many events that were. The claims of a sink that works are not in doubt.
+    fn release_claims_in_doubt(&mut self) -> u64 {
+        let waited_ms = self.awaits_since_ms.map_or(0, |since| {
+            self.channel.disk().wall_ms().saturating_sub(since)
+        });
+        if waited_ms >= HUNG_MS {
+            self.fail(&Fault::Silent.because("its destination does not answer"));
+        } else if self.open.front().is_some_and(|open| open.is_retry) {
+            self.set_back();
+        } else {
+            return 0;
+        }
+        self.hand_over()
+    }
+
+    fn hand_over(&mut self) -> u64 {
+        let mut events = 0;
+        for open in self.open.drain(..) {
+            events += open.claim.events.count();
+            self.voiding = Some(self.channel.void(open.id, &open.claim, true));
+        }
+        events
     }
 
     fn succeed(&mut self) {
@@ -447,11 +473,8 @@ impl Delivery {
         }
     }
 
-    fn fail(&mut self, failure: &Failure) {
-        // Until a retry has failed, the sink may well be able to tell.
-        if self.open.front().is_some_and(|open| open.is_retry) {
-            self.hand_over_old_claims();
-        }
+    /// Has the sink forget what is under way, and rest.
+    fn set_back(&mut self) {
         self.sink.reset();
         self.awaits_since_ms = None;
         self.fetcher.release();
@@ -463,6 +486,14 @@ impl Delivery {
         let now = self.channel.disk().ticks_ms();
         self.backoff.fail(now);
         self.seat.failed(now);
+    }
+
+    fn fail(&mut self, failure: &Failure) {
+        // Until a retry has failed, the sink may well be able to tell.
+        if self.open.front().is_some_and(|open| open.is_retry) {
+            self.hand_over_old_claims();
+        }
+        self.set_back();
         let text = format!(
             "sink {:?} cannot deliver: {failure}. Its events stay in channel {:?}, and it keeps trying",
             self.who.name,
@@ -485,12 +516,9 @@ impl Drop for Delivery {
         self.seat.leave(self.channel.disk().ticks_ms());
         self.channel.queue.release(&self.staged);
         self.channel.set_staged(&self.who.name, 0);
-        self.channel
-            .queue
-            .inner
-            .lock()
-            .sinks
-            .retain(|signal| !signal.is(&self.signal));
+        let mut inner = self.channel.queue.inner.lock();
+        inner.sinks.retain(|signal| !signal.is(&self.signal));
+        inner.wishes.remove(&self.who.name);
     }
 }
 

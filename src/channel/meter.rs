@@ -94,7 +94,7 @@ pub(super) struct Sample {
 /// Events a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rates {
-    /// Those that were accepted.
+    /// Those that were accepted, less those that became dead letters.
     pub incoming: f64,
     /// Those that left the backlog, which staging is enough for.
     pub outgoing: f64,
@@ -211,10 +211,10 @@ impl Gauge {
         let then = then.unwrap_or(&self.samples[0]);
         let span_ms = now.ticks_ms.saturating_sub(then.ticks_ms);
         let per_second = |events| events as f64 * 1000.0 / span_ms.clamp(1000, WINDOW_MS) as f64;
-        let came = now.accepted.saturating_sub(then.accepted);
+        let gone = |sample: &Sample| sample.accepted.saturating_sub(sample.backlog);
         Rates {
-            incoming: per_second(came),
-            outgoing: per_second((came + then.backlog).saturating_sub(now.backlog)),
+            incoming: per_second(now.accepted.saturating_sub(then.accepted)),
+            outgoing: per_second(gone(&now).saturating_sub(gone(then))),
         }
     }
 }

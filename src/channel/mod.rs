@@ -12,6 +12,7 @@ mod inlet;
 mod meter;
 mod queue;
 mod receipt;
+mod release;
 mod request;
 mod roster;
 mod round;
@@ -98,30 +99,24 @@ impl Channel {
         &self.committer.disk
     }
 
-    /// Notes that the agent starts, with the channel as a `kind` between `feeds` and `sinks`. Those
-    /// get the claims of sinks that have left. With no sink at all, such claims wait: their own may
-    /// come back. After a reload, `sources` are those that went on running.
-    pub fn start(
-        &self,
-        kind: &str,
-        feeds: Vec<status::Feed>,
-        sinks: &[SinkName],
-        sources: &BTreeSet<String>,
-    ) {
+    /// Notes that the agent starts, with the channel in the place that `wired` gives it. Its sinks get
+    /// the claims of sinks that have left. With no sink at all, such claims wait: their own may come
+    /// back. After a reload, `sources` are those that went on running.
+    pub fn start(&self, wired: status::Run, sources: &BTreeSet<String>) {
         let inner = self.queue.inner.lock();
         let (staged, is_full) = (inner.staged.values().sum(), inner.reported_full);
         drop(inner);
         let settings = &self.queue.settings;
         let run = status::Run {
             started_ms: self.disk().wall_ms(),
-            kind: kind.to_owned(),
-            sources: feeds,
-            sinks: sinks.to_vec(),
+
             capacity: settings.capacity,
             max_bytes: settings.limits.max_bytes,
             min_free_bytes: settings.limits.min_free_bytes,
             dead_letter_capacity: settings.dead_letter_capacity,
+            ..wired
         };
+        let sinks = &run.sinks;
         let stays = |name: &String, _: &mut _| sinks.iter().any(|sink| sink.name == *name);
         self.queue.sink_meters.lock().retain(stays);
         let state = self.view().state();

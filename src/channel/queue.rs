@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use wal::disk::Disk;
-use wal::{ClaimId, LogView, Ranges};
+use wal::{ClaimId, LogView, Ranges, State};
 
 use super::cache::Cache;
 use super::events::Framed;
 use super::meter::{Gauge, Meter, Sample};
+use super::release::Wish;
 use super::vitals::SinkMeter;
 use super::{ChannelSettings, Signal};
 
@@ -37,6 +38,8 @@ pub struct Inner {
     /// Whether the writer has it in the books that the channel is full.
     pub reported_full: bool,
     pub sinks: Vec<Signal>,
+    /// The sinks that an operator wants to give up their claims.
+    pub wishes: BTreeMap<String, Wish>,
 }
 
 impl Queue {
@@ -54,7 +57,7 @@ impl Queue {
             .map_or(0, |id| id.0.saturating_add(1));
         let start = Sample {
             ticks_ms: disk.ticks_ms(),
-            accepted: state.next,
+            accepted: deliverable(&state),
             backlog: state.pending.count(),
         };
         drop(state);
@@ -67,6 +70,7 @@ impl Queue {
             draining: false,
             reported_full: false,
             sinks: Vec::new(),
+            wishes: BTreeMap::new(),
         };
         Queue {
             name,
@@ -86,7 +90,7 @@ impl Queue {
     }
 
     pub fn sample(&self, ticks_ms: u64) -> Sample {
-        let accepted = self.view.state().next;
+        let accepted = deliverable(&self.view.state());
         Sample {
             ticks_ms,
             accepted,
@@ -118,6 +122,14 @@ impl Queue {
             self.announce(|inner| inner.ready.extend(pending.iter()));
         }
     }
+}
+
+/// The accepted events less those that will not go to a sink, so that setting some aside is no traffic.
+fn deliverable(state: &State) -> u64 {
+    state
+        .counters
+        .delivered
+        .saturating_add(state.pending.count())
 }
 
 impl Inner {

@@ -1,10 +1,10 @@
 //! What a running agent writes into a log for `inspect`, so that it outlives the agent.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use wal::disk::Disk;
-use wal::{Change, Limits, LogView, State, Update, codec};
+use wal::{Change, Epoch, Limits, LogView, State, Update, codec};
 
 pub use super::Fault;
 use super::SinkName;
@@ -38,6 +38,8 @@ pub struct Run {
     pub sources: Vec<Feed>,
     /// The sinks that drain it.
     pub sinks: Vec<SinkName>,
+    /// The agent's other channels, each with whether it has one of those sources too.
+    pub neighbours: BTreeMap<String, bool>,
     /// The most events that may wait.
     pub capacity: Option<u64>,
     /// See [`Limits`].
@@ -110,6 +112,11 @@ pub fn run(state: &State) -> Run {
         .value(RUN, RUN)
         .and_then(codec::decode)
         .unwrap_or_default()
+}
+
+/// The round of that start, which tells the later of two.
+pub fn run_epoch(state: &State) -> Option<Epoch> {
+    Some(state.owners.get(RUN)?.epoch)
 }
 
 /// The problems that `state` knows of, by subject.

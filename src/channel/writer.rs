@@ -372,7 +372,9 @@ fn moves(queue: &Queue, mut live: Ranges) -> Option<Entry> {
 /// Keeps sinks from taking events that `changes` have written off.
 fn withdraw_written_off(queue: &Queue, changes: &[Change]) {
     for change in changes {
-        if let Change::Damaged(Damage { lost: events, .. }) | Change::Reject { events, .. } = change
+        if let Change::Damaged(Damage { lost: events, .. })
+        | Change::Reject { events, .. }
+        | Change::SetAside { events, .. } = change
         {
             let mut gone = events.clone();
             gone.subtract(&queue.view.state().pending.among(events));

@@ -140,7 +140,9 @@ pub fn run(arguments: &Arguments, registry: &Registry, purpose: Purpose) -> Verd
         .try_init();
 
     let (home, probe) = (configuration.home(&owner)?, Arc::new(Probe::default()));
-    let launch = arguments.configuration.launch(&plan, arguments.options());
+    let launch = arguments
+        .configuration
+        .launch(&plan, &texts, arguments.options());
     let mut options = arguments
         .java
         .conf
@@ -151,7 +153,8 @@ pub fn run(arguments: &Arguments, registry: &Registry, purpose: Purpose) -> Verd
     let place = Place {
         root: home.root.clone(),
         launch: Some(launch.clone()),
-        user: Some(rustix::process::geteuid().as_raw()),
+        user: Some(launch.user),
+        sudo: None,
     };
     monitor::start(
         &options,

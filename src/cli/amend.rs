@@ -5,21 +5,25 @@ use std::fs::File;
 use std::io::BufWriter;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{ArgGroup, Args};
 use serde::Serialize;
 use wal::disk::{Disk, OsDisk};
 use wal::{Context, LogView, State, Surveyed};
 
-use super::choice::ChoiceArguments;
+use super::choice::{ChoiceArguments, LetterArguments};
 use super::java::JavaArguments;
 use super::target::{StoreArguments, Target};
-use super::{Verdict, dump, report};
+use super::{Verdict, complain, dump, report};
 use crate::agent::{Action, Amendment, Choice, Effect, store};
 use crate::channel::{Failure, status};
 use crate::inspect::Survey;
 use crate::plan::Registry;
 use crate::text::printable;
+
+/// How long a change may take before the operator is told that it goes on.
+const QUIET_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 struct Common {
@@ -64,10 +68,7 @@ pub struct Requeue {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    choice: ChoiceArguments,
-    /// Only those whose reason holds this text
-    #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
+    letters: LetterArguments,
     /// Send those that an interceptor rejected through this source, and not their own
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
@@ -82,10 +83,7 @@ pub struct Purge {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    choice: ChoiceArguments,
-    /// Only those whose reason holds this text
-    #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
+    letters: LetterArguments,
     /// All dead letters
     #[arg(long, conflicts_with_all = ["events", "limit", "reason"])]
     all: bool,
@@ -102,6 +100,12 @@ pub struct Move {
     /// The configured channel that gets the events
     #[arg(long, value_name = "NAME")]
     to: String,
+    /// Give up any claims on the events, although those may then arrive twice
+    #[arg(long)]
+    release: bool,
+    /// Move them although that channel had the same source, and so probably has copies of its own
+    #[arg(long)]
+    duplicate: bool,
 }
 
 /// The log that a command is about.
@@ -123,7 +127,7 @@ struct Outcome {
 }
 
 pub fn skip(arguments: &Skip, registry: &Registry) -> Verdict {
-    let mut choice = arguments.choice.choice(None);
+    let mut choice = arguments.choice.choice();
     if !arguments.all && choice.events.is_none() {
         choice.limit.get_or_insert(1);
     }
@@ -152,7 +156,7 @@ pub fn release(arguments: &Release, registry: &Registry) -> Verdict {
 
 pub fn requeue(arguments: &Requeue, registry: &Registry) -> Verdict {
     let action = Action::Requeue {
-        choice: arguments.choice.choice(arguments.reason.as_ref()),
+        choice: arguments.letters.choice(),
         source: arguments.source.clone(),
     };
     let with_java = arguments
@@ -166,7 +170,7 @@ pub fn requeue(arguments: &Requeue, registry: &Registry) -> Verdict {
 
 pub fn purge(arguments: &Purge, registry: &Registry) -> Verdict {
     let subject = arguments.common.subject(registry, |_| true)?;
-    let mut choice = arguments.choice.choice(arguments.reason.as_ref());
+    let mut choice = arguments.letters.choice();
     if let Some(path) = arguments
         .export
         .as_ref()
@@ -202,7 +206,14 @@ pub fn move_to(arguments: &Move, registry: &Registry) -> Verdict {
     if !is_configured {
         return Err(format!("the agent has no channel {:?}", arguments.to).into());
     }
-    subject.amend(Action::Move(arguments.to.clone()), registry)
+    subject.amend(
+        Action::Move {
+            to: arguments.to.clone(),
+            release: arguments.release,
+            duplicate: arguments.duplicate,
+        },
+        registry,
+    )
 }
 
 impl Common {
@@ -260,6 +271,12 @@ impl Subject<'_> {
         let effect = if *dry_run {
             amendment.decide(&state)?.effect
         } else {
+            std::thread::spawn(|| {
+                std::thread::sleep(QUIET_WAIT);
+                complain(
+                    "still at it: a sink must first end the call that it is in, and many events take time",
+                );
+            });
             let needs_plan = !self.survey.running && amendment.travels(&state);
             let plan = needs_plan
                 .then(|| named.plan(registry))
@@ -297,13 +314,21 @@ impl Subject<'_> {
             .create_new(true)
             .mode(0o600)
             .open(path);
-        let mut out = BufWriter::new(file.doing("create", path)?);
+        let file = file.doing("create", path)?;
+        // Part of a file would pass for the whole, and be in the way of the next try.
+        self.fill(file, choice, path)
+            .inspect_err(|_| drop(std::fs::remove_file(path)))
+    }
+
+    fn fill(&self, file: File, choice: &Choice, path: &Path) -> Result<(), Failure> {
+        let mut out = BufWriter::new(file);
         let letters = choice.of_dead(&self.view.state());
         let missed = dump::write(&mut out, &self.name, &self.view, letters, dump::Form::Json)?;
         if let Some(why) = missed.first() {
-            return Err(
-                format!("not all dead letters can be read, so none was purged: {why}").into(),
-            );
+            return Err(format!(
+                "not all dead letters can be read, so none was purged: {why}. Run `repair` first"
+            )
+            .into());
         }
         let file = out.into_inner().map_err(|error| error.into_error());
         file.and_then(|file| file.sync_all()).doing("write", path)?;

@@ -1,5 +1,6 @@
 //! The options that pick events.
 
+use clap::builder::NonEmptyStringValueParser;
 use wal::Ranges;
 
 use crate::agent::Choice;
@@ -8,19 +9,36 @@ use crate::agent::Choice;
 pub struct ChoiceArguments {
     /// Only the events with these numbers, as in 7,20-29; `dump --json` shows them
     #[arg(long, value_name = "NUMBERS", value_parser = numbers)]
-    pub events: Option<Ranges>,
+    events: Option<Ranges>,
     /// Only the oldest so many
     #[arg(long, alias = "count", value_name = "N")]
-    pub limit: Option<u64>,
+    limit: Option<u64>,
+}
+
+#[derive(clap::Args)]
+pub struct LetterArguments {
+    #[command(flatten)]
+    choice: ChoiceArguments,
+    /// Only the dead letters whose reason holds this text
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    reason: Option<String>,
 }
 
 impl ChoiceArguments {
-    /// With `reason`, only dead letters that have this text in theirs.
-    pub fn choice(&self, reason: Option<&String>) -> Choice {
+    pub fn choice(&self) -> Choice {
         Choice {
             events: self.events.clone(),
-            reason: reason.cloned(),
+            reason: None,
             limit: self.limit,
+        }
+    }
+}
+
+impl LetterArguments {
+    pub fn choice(&self) -> Choice {
+        Choice {
+            reason: self.reason.clone(),
+            ..self.choice.choice()
         }
     }
 }

@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use serde::Serialize;
 use wal::{FRAME_BYTES, LogView, Ranges, Sequence};
 
-use super::choice::ChoiceArguments;
+use super::choice::LetterArguments;
 use super::target::StoreArguments;
 use super::{Verdict, complain, say};
 use crate::channel::{Failure, Fetcher};
@@ -27,11 +27,8 @@ pub struct Arguments {
     /// Print only how many dead letters there are for each reason
     #[arg(long)]
     reasons: bool,
-    /// Print only the dead letters whose reason holds this text
-    #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
     #[command(flatten)]
-    choice: ChoiceArguments,
+    choice: LetterArguments,
     /// Print one JSON object for each event, with its number and headers
     #[arg(long)]
     json: bool,
@@ -102,8 +99,8 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
 
 /// Prints one channel, and tells what could not be read.
 fn dump(arguments: &Arguments, channel: &str, view: &LogView) -> Result<Vec<String>, Failure> {
-    let choice = arguments.choice.choice(arguments.reason.as_ref());
-    let wanted = match arguments.dead_letters || arguments.reasons || arguments.reason.is_some() {
+    let choice = arguments.choice.choice();
+    let wanted = match arguments.dead_letters || arguments.reasons || choice.reason.is_some() {
         true => choice.of_dead(&view.state()),
         false => choice.of_pending(&view.state()),
     };

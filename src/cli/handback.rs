@@ -24,9 +24,9 @@ pub fn run(mut arguments: Arguments, registry: &Registry) -> Verdict {
     let load = || Ok::<_, Failure>(configuration.load(&with_classes)?.or_errors()?);
     let (mut plan, owner) = load()?;
     let home = configuration.home(&owner)?;
-    store::check_user(&home)?;
+    home.check_user()?;
     // Relative paths in the configuration must mean what they did to the agent.
-    if let Some(launch) = home.place().launch
+    if let Some(launch) = home.place(false).launch
         && std::env::current_dir().is_ok_and(|here| here != launch.directory)
         && std::env::set_current_dir(&launch.directory).is_ok()
     {
@@ -58,7 +58,7 @@ fn stop_agent(home: &Home) -> Result<(), Failure> {
     let remedy = "stop it, and run this again";
     let pid = match control::presence(home) {
         Presence::Answers(pid, _) | Presence::Mute(pid) => pid.and_then(Pid::from_raw),
-        Presence::Gone | Presence::Unreached => None,
+        Presence::Gone | Presence::Unreached | Presence::Waiting => None,
     };
     let pid = pid.ok_or(format!("the agent is starting, or out of reach; {remedy}"))?;
     complain(format_args!("stopping the agent, process {pid}"));

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
+use wal::disk::{Disk, OsDisk};
+
 use super::target::{StoreArguments, Target};
 use super::{Verdict, complain_of, report, say};
 use crate::agent::{control, discover};
@@ -80,6 +82,7 @@ fn look(arguments: &Arguments, registry: &Registry) -> (Vec<Report>, Vec<Failure
 fn examine(target: Target) -> Result<Report, Failure> {
     let survey = target.survey()?;
     let (presence, files) = match (survey.running, target.plan) {
+        _ if OsDisk.is_locked(&target.home.waiting_sign()) => (Presence::Waiting, BTreeMap::new()),
         (true, _) => (control::presence(&target.home), BTreeMap::new()),
         (false, plan) => (
             Presence::Gone,
@@ -87,7 +90,7 @@ fn examine(target: Target) -> Result<Report, Failure> {
         ),
     };
     Ok(Report::new(
-        &target.home.place(),
+        &target.home.place(survey.running),
         &survey,
         &presence,
         &files,

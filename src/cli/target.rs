@@ -1,6 +1,6 @@
 //! The options that name a configuration, or a store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -81,6 +81,20 @@ pub fn system(defines: &[String]) -> BTreeMap<String, String> {
         .collect()
 }
 
+/// The names of those variables of our environment that `texts` refer to.
+fn variables_in(texts: &[Vec<u8>]) -> Vec<String> {
+    let reference =
+        regex::bytes::Regex::new(r#"\$\{(?:env:|[^\s\[{}]+\[['"]?)?([A-Za-z_][A-Za-z0-9_]*)"#)
+            .expect("a valid pattern");
+    let found = texts.iter().flat_map(|text| reference.captures_iter(text));
+    let names =
+        BTreeSet::from_iter(found.map(|found| String::from_utf8_lossy(&found[1]).into_owned()));
+    names
+        .into_iter()
+        .filter(|name| std::env::var_os(name).is_some())
+        .collect()
+}
+
 impl Configuration {
     /// This, with the directory that `--conf` names.
     pub fn with_conf_dir(&self, dir: Option<&Path>) -> Configuration {
@@ -137,8 +151,8 @@ impl Configuration {
         Ok(Loaded { agent, findings })
     }
 
-    /// How the agent of `plan` is started with this and with `options`.
-    pub fn launch(&self, plan: &Plan, mut options: Vec<OsString>) -> Launch {
+    /// How the agent of `plan`, which came of `texts`, is started with this and with `options`.
+    pub fn launch(&self, plan: &Plan, texts: &[Vec<u8>], mut options: Vec<OsString>) -> Launch {
         let is_harmless =
             |name: &str| name.starts_with(crate::monitor::PREFIX) || name == "flume.root.logger";
         let (harmless, withheld): (Vec<_>, Vec<_>) = self
@@ -157,6 +171,9 @@ impl Configuration {
         };
         Launch {
             agent: plan.agent.clone(),
+            user: rustix::process::geteuid().as_raw(),
+            unit: crate::agent::systemd::unit(),
+            variables: variables_in(texts),
             directory: absolute(Path::new(".")),
             files: self.files.iter().map(|file| absolute(file)).collect(),
             options,
@@ -195,6 +212,9 @@ impl StoreArguments {
 
     /// Finds the store. A file that was broken after the agent started is no reason not to.
     pub fn target(&self, registry: &Registry) -> Result<Target, Failure> {
+        if let Some(file) = self.dir.as_ref().filter(|dir| dir.is_file()) {
+            return Err(format!("{file:?} is no directory; name a configuration with -f").into());
+        }
         let configuration = &self.configuration;
         let texts = match (configuration.read(), self.named()) {
             (Ok(texts), _) if !texts.is_empty() => texts,
@@ -229,11 +249,24 @@ impl StoreArguments {
         (!self.configuration.files.is_empty()).then(load)
     }
 
+    /// A log's directory stands for the store that it is in.
     fn named(&self) -> Option<Home> {
-        self.dir
-            .as_deref()
-            .or(self.configuration.data_dir.as_deref())
-            .map(Home::at)
+        let home = Home::at(
+            self.dir
+                .as_deref()
+                .or(self.configuration.data_dir.as_deref())?,
+        );
+        let is_around = |root: &&Path| {
+            root.join("manifest").is_file()
+                && home.root.parent() == Some(&LogSpec::default_parent(root))
+        };
+        Some(
+            home.root
+                .ancestors()
+                .nth(2)
+                .filter(is_around)
+                .map_or(home.clone(), Home::at),
+        )
     }
 }
 

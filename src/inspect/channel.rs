@@ -53,6 +53,8 @@ pub struct ChannelReport {
 #[derive(Default)]
 pub(super) struct Detail {
     pub is_absent: bool,
+    /// Whether it went while the agent was running.
+    pub was_open: bool,
     pub run: Run,
     /// By subject.
     pub problems: BTreeMap<String, Problem>,
@@ -100,6 +102,7 @@ impl ChannelReport {
         let Some(view) = &log.view else {
             let detail = Detail {
                 is_absent: true,
+                was_open: moment.pulse.is_some(),
                 ..Detail::default()
             };
             return (ChannelReport { detail, ..named }, Vec::new());
@@ -114,6 +117,11 @@ impl ChannelReport {
         let sinks = SinkReport::all(&report, &state, moment);
         let (used_bytes, event_bytes) = Fill::weigh(&state);
         drop(state);
+        if let events @ 1.. = log.missing_events {
+            report.damage.push(format!(
+                "a segment's file is gone, with {events} undelivered events"
+            ));
+        }
         let ingested_ms = report
             .oldest_event
             .and_then(|first| ingested_ms(view, first));
@@ -275,6 +283,7 @@ impl Detail {
         };
         Detail {
             is_absent: false,
+            was_open: false,
             run: status::run(state),
             full: problems.get(status::CHANNEL).filter(is_still).cloned(),
             disk_failure: reading.and_then(|reading| reading.failure()).cloned(),

@@ -9,7 +9,7 @@ use wal::State;
 use super::report::Moment;
 use super::{AgentState, ChannelReport, Files};
 use crate::channel::status::{self, Feed, Problem, STUCK_MS};
-use crate::channel::{Reading, SinkName};
+use crate::channel::{Fault, Reading, SinkName};
 
 #[derive(Serialize)]
 pub struct SinkReport {
@@ -75,7 +75,13 @@ pub enum SourceState {
 impl Moment<'_> {
     /// When the step began that the component of `reading` is in, if that is too long ago.
     pub(super) fn hangs_since_ms(self, reading: &Reading) -> Option<u64> {
-        (reading.busy_since_ms).filter(|&since_ms| self.now_ms.saturating_sub(since_ms) >= STUCK_MS)
+        reading
+            .busy_since_ms
+            .filter(|&since_ms| self.is_old(since_ms))
+    }
+
+    fn is_old(self, since_ms: u64) -> bool {
+        self.now_ms.saturating_sub(since_ms) >= STUCK_MS
     }
 }
 
@@ -125,10 +131,10 @@ impl SinkReport {
         let claimed_events = claims
             .map(|claim| state.pending.among(&claim.events).count())
             .sum();
-        let is_recent = |at_ms: u64| moment.now_ms.saturating_sub(at_ms) < STUCK_MS;
+        let is_recent = |at_ms| !moment.is_old(at_ms);
         let is_busy = claimed_events + staged_events > 0 || last_success_ms.is_some_and(is_recent);
         let state = match moment.state {
-            AgentState::Stopped => SinkState::Stopped,
+            AgentState::Stopped | AgentState::Starting => SinkState::Stopped,
             _ if hangs_since_ms.is_some() || moment.state == AgentState::Hung => SinkState::Hanging,
             _ if is_failing => SinkState::Failing,
             _ if is_busy => SinkState::Delivering,
@@ -186,12 +192,26 @@ fn last_error(
 }
 
 impl SourceProblem {
+    pub(super) fn is_of_file(&self) -> bool {
+        self.subject.contains('/') && self.problem.fault != Fault::Mishaps
+    }
+
+    /// Whether it is neither a file's nor a count.
+    fn is_of_source(&self) -> bool {
+        !self.is_of_file() && self.problem.fault != Fault::Mishaps
+    }
+
     pub(super) fn stops_source(&self) -> bool {
         ["", status::INTERCEPTORS].contains(&&*self.subject)
     }
 }
 
 impl SourceReport {
+    /// Whether events can come in through it, whatever else is wrong with it.
+    pub fn takes_events(&self) -> bool {
+        self.waits_for.is_empty() && !self.problems.iter().any(SourceProblem::stops_source)
+    }
+
     /// The sources that feed `channels`.
     pub(super) fn all(
         channels: &[ChannelReport],
@@ -206,12 +226,6 @@ impl SourceReport {
         }
         let source = |own: Vec<_>| SourceReport::new(&own, channels, files, moment);
         fed.into_values().map(source).collect()
-    }
-
-    /// Why it takes no events at all.
-    pub fn failure(&self) -> Option<&Problem> {
-        let whole = self.problems.iter().find(|own| own.stops_source());
-        whole.map(|own| &own.problem)
     }
 
     fn new(
@@ -253,9 +267,12 @@ impl SourceReport {
                 .and_then(|pulse| pulse.sources.get(name))
                 .cloned(),
         };
+        let is_down = |own: &SourceProblem| {
+            own.stops_source() || (own.is_of_source() && moment.is_old(own.problem.since_ms))
+        };
         report.state = match moment.state {
-            AgentState::Stopped | AgentState::Hung => SourceState::Stopped,
-            _ if report.failure().is_some() => SourceState::Failing,
+            AgentState::Stopped | AgentState::Starting | AgentState::Hung => SourceState::Stopped,
+            _ if report.problems.iter().any(is_down) => SourceState::Failing,
             _ if report.waits_for.is_empty() => SourceState::Running,
             _ => SourceState::Waiting,
         };

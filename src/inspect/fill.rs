@@ -59,7 +59,11 @@ impl Fill {
             free_bytes: space.map(|space| space.free_bytes),
         };
         let of_bytes = |limit, value, room: u64| {
-            let percent = percent(used_bytes, used_bytes.saturating_add(room));
+            let percent = if room == 0 {
+                100.0
+            } else {
+                percent(used_bytes, used_bytes.saturating_add(room))
+            };
             fill(
                 limit,
                 value,

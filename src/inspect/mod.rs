@@ -20,6 +20,7 @@ use std::sync::Arc;
 use wal::disk::{Disk, OsDisk};
 use wal::{LogSpec, Surveyed};
 
+use crate::channel::status;
 pub use channel::{ChannelReport, Status};
 pub use ends::{SinkReport, SinkState, SourceProblem, SourceReport, SourceState};
 pub use fill::Fill;
@@ -55,14 +56,35 @@ impl Survey {
             let running = wal::is_locked(&*disk, root);
             let logs = wal::survey(&disk, root, specs);
             // A commit that is being written, or a segment that is being freed, looks like damage.
-            let is_calm =
-                |logs: &Vec<Surveyed>| logs.iter().all(|log| log.view.is_some() && !log.has_gaps);
+            let is_calm = |logs: &Vec<Surveyed>| {
+                logs.iter()
+                    .all(|log| log.view.is_some() && !log.has_gaps && log.missing_events == 0)
+            };
             if !running || tries == TRIES || logs.as_ref().is_ok_and(is_calm) {
-                return Ok(Survey {
-                    running,
-                    logs: logs?,
-                });
+                let mut logs = logs?;
+                if !running {
+                    retire_left_behind(&mut logs);
+                }
+                return Ok(Survey { running, logs });
             }
         }
+    }
+}
+
+/// A command that was killed can leave a log listed as in use that the agent's last start did not have.
+fn retire_left_behind(logs: &mut [Surveyed]) {
+    let epoch = |log: &Surveyed| status::run_epoch(&log.view.as_ref()?.state());
+    let last = logs
+        .iter()
+        .filter(|log| epoch(log).is_some())
+        .max_by_key(|log| epoch(log));
+    let Some((name, run)) =
+        last.and_then(|log| Some((log.name.clone(), status::run(&log.view.as_ref()?.state()))))
+    else {
+        return;
+    };
+    for log in logs {
+        log.retired |=
+            epoch(log).is_some() && log.name != name && !run.neighbours.contains_key(&log.name);
     }
 }

@@ -113,18 +113,12 @@ impl Probe {
 
     /// The store as the agent has it in memory.
     pub fn survey(&self) -> Survey {
-        let parts = self.parts.lock();
-        let log = |channel: &Channel| Surveyed {
-            name: channel.name().to_owned(),
-            dir: channel.view().dir().to_owned(),
-            retired: false,
-            has_gaps: false,
-            view: Some(channel.view().clone()),
-        };
+        let parts = self.parts.lock().clone();
+        let log = |channel: &Channel| Surveyed::in_use(channel.name(), channel.view());
         let logs = parts.channels.iter().map(log);
         Survey {
             running: true,
-            logs: logs.chain(parts.retired.iter().cloned()).collect(),
+            logs: logs.chain(parts.retired).collect(),
         }
     }
 }

@@ -24,6 +24,12 @@ static PROGRAM: LazyLock<String> = LazyLock::new(|| {
 pub struct Launch {
     /// Its name.
     pub agent: String,
+    /// The id of its user.
+    pub user: u32,
+    /// The unit of systemd that it ran as.
+    pub unit: Option<String>,
+    /// The names of the environment's variables that its configuration refers to.
+    pub variables: Vec<String>,
     /// Its working directory, on which paths in its configuration may depend.
     pub directory: OsString,
     /// Its configuration's files, as absolute paths.
@@ -43,21 +49,27 @@ pub struct Place {
     pub launch: Option<Launch>,
     /// The id of its agent's user.
     pub user: Option<u32>,
+    /// The same, if commands that open the store must be run as that user and we are another.
+    pub sudo: Option<u32>,
 }
 
 impl Place {
     /// The command `verb` with `options`, each of which is a name and a value.
     pub fn command(&self, verb: &str, options: &[(&str, &str)]) -> String {
-        command(verb, &self.root) + &flags(options)
+        self.as_user(&[]) + &command(verb, &self.root) + &flags(options)
     }
 
     /// The same, with the agent's configuration and in its directory.
     pub fn configured(&self, verb: &str, options: &[(&str, &str)]) -> Option<String> {
         let launch = self.launch.as_ref()?;
+        // Without its value the reference would stay as it is written, in a path say.
+        let demand = |name| format!("export {name}=\"${{{name}?}}\" && ");
         let file = |file| format!(" -f {}", shell_word(file));
         Some(format!(
-            "cd {} && {} {verb} -n {}{} --data-dir {}{}",
+            "{}cd {} && {}{} {verb} -n {}{} --data-dir {}{}",
+            String::from_iter(launch.variables.iter().map(demand)),
             shell_word(&launch.directory),
+            self.as_user(&launch.variables),
             *PROGRAM,
             shell_word(&launch.agent),
             String::from_iter(launch.files.iter().map(file)),
@@ -83,6 +95,14 @@ impl Place {
             .fold(key, |key, mark| key.replace(mark, &format!("\\{mark}")));
         let line = shell_word(format!("{key} = {value}"));
         (file.is_file()).then(|| format!(r"printf '\n%s\n' {line} >> {}", shell_word(file)))
+    }
+
+    fn as_user(&self, variables: &[String]) -> String {
+        match (self.sudo, variables) {
+            (None, _) => String::new(),
+            (Some(user), []) => format!("sudo -u '#{user}' "),
+            (Some(user), names) => format!("sudo -u '#{user}' --preserve-env={} ", names.join(",")),
+        }
     }
 
     /// What to call the configuration in a sentence.
@@ -119,8 +139,10 @@ pub fn damaged(root: &Path) -> String {
     )
 }
 
-/// For events in a log that the configuration no longer has, while it has the channel `other`.
-pub fn stranded(root: &Path, channel: &str, other: &str) -> String {
-    let moving = command("move", root) + &flags(&[("channel", channel), ("to", other)]);
-    format!("They are kept: put the channel back, or hand them to another with `{moving}`")
+/// For events in a log that the configuration no longer has.
+pub fn stranded(root: &Path) -> String {
+    format!(
+        "They are kept, and `{}` says how to have them delivered",
+        command("inspect", root)
+    )
 }

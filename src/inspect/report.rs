@@ -18,6 +18,8 @@ pub enum Presence {
     Gone,
     /// Somebody has the store open, and no socket: an agent that starts, or another command.
     Unreached,
+    /// An agent waits until it can open the store.
+    Waiting,
     /// The process with this id does not answer.
     Mute(Option<i32>),
     /// It has answered.
@@ -71,7 +73,7 @@ impl Report {
     ) -> Report {
         let (state, pid, pulse) = match presence {
             Presence::Gone => (AgentState::Stopped, None, None),
-            Presence::Unreached => (AgentState::Starting, None, None),
+            Presence::Unreached | Presence::Waiting => (AgentState::Starting, None, None),
             Presence::Mute(pid) => (AgentState::Hung, *pid, None),
             Presence::Answers(pid, pulse) => (pulse.phase.into(), *pid, Some(pulse)),
         };
@@ -101,7 +103,12 @@ impl Report {
             channels,
             sinks,
             findings: Vec::new(),
-            obstacle: pulse.and_then(|pulse| pulse.obstacle.clone()),
+            obstacle: match presence {
+                Presence::Waiting => {
+                    Some("it cannot open its store yet, and its log says why".into())
+                }
+                _ => pulse.and_then(|pulse| pulse.obstacle.clone()),
+            },
         };
         report.findings = verdict::findings(&report, place);
         for index in 0..report.channels.len() {

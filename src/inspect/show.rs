@@ -45,6 +45,9 @@ impl Report {
             (self.agent.as_ref()).map_or("The agent".into(), |name| format!("Agent {name}"));
         let state = match self.state {
             AgentState::Stopped => "not running".into(),
+            AgentState::Starting if !self.is_waiting() => {
+                "starting, or a command has its store open".into()
+            }
             state => word(state),
         };
         let pid = self

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::inspect::{AgentState, Finding, Report, SourceState};
+use crate::inspect::{AgentState, Finding, Report, SourceReport};
 
 /// The body of a health check.
 #[derive(Serialize)]
@@ -32,10 +32,7 @@ impl Health<'_> {
             healthy: is_running && findings.is_empty(),
             ready: is_running
                 && !report.is_waiting()
-                && report
-                    .sources
-                    .iter()
-                    .all(|own| own.state == SourceState::Running),
+                && report.sources.iter().all(SourceReport::takes_events),
             delivering: is_running && stuck_since_ms.is_none(),
             stuck_since_ms,
             state: report.state,

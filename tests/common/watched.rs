@@ -3,9 +3,11 @@
 
 use std::ffi::OsStr;
 use std::fmt::Display;
+use std::fs;
+use std::os::unix::fs::FileExt;
 use std::process::Command;
 
-use harness::{Agent, Config, Finished, Http, Port, RolledFiles, Scratch, TailedFile};
+use harness::{Agent, Config, Finished, Http, Port, RolledFiles, Scratch, TailedFile, files_under};
 use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");
@@ -162,6 +164,16 @@ impl Watched {
             code: output.status.code(),
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
             stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
+    }
+
+    /// Changes a byte of `text` wherever the store has it.
+    pub fn garble(&self, text: &[u8]) {
+        for file in files_under(self.agent.data_dir()) {
+            if let Some(at) = memchr::memmem::find(&fs::read(&file).unwrap(), text) {
+                let file = fs::File::options().write(true).open(file).unwrap();
+                file.write_all_at(b"!", at as u64).unwrap();
+            }
         }
     }
 

@@ -83,7 +83,7 @@ fn amendments() -> Vec<Change> {
         passed: vec![7],
     });
     vec![
-        Change::Reject {
+        Change::SetAside {
             events: (0..4).into(),
             reason: Rejection {
                 reason: "on the way in".into(),

@@ -83,7 +83,13 @@ fn just_the_events_that_are_named_are_skipped_requeued_and_purged() {
 #[test]
 fn nothing_is_destroyed_unless_it_is_asked_for_by_name() {
     let site = Watched::new();
-    for options in ["", "--all", "--channel=c1", "--channel=c1 --events=3-1"] {
+    for options in [
+        "",
+        "--all",
+        "--channel=c1",
+        "--channel=c1 --events=3-1",
+        "--channel=c1 --reason=",
+    ] {
         assert_eq!(site.command("purge", options).code, Some(2), "{options}");
     }
 }
@@ -280,15 +286,47 @@ fn skipping_and_requeueing_under_load_loses_and_repeats_nothing_and_drops_no_con
 }
 
 #[test]
-fn the_store_of_another_user_is_not_changed_behind_its_agents_back() {
+fn root_neither_changes_nor_runs_the_store_of_another_user() {
+    let mut site = Watched::new();
+    site.agent.configure(&hoard(&site));
+    // Only root could do the harm, and only root can be another user. That one must reach our files.
+    let is_root = rustix::process::geteuid().is_root();
+    if is_root {
+        site.agent.wrap(&[
+            "setpriv",
+            "--reuid=54321",
+            "--inh-caps=+dac_override",
+            "--ambient-caps=+dac_override",
+        ]);
+    }
+    site.agent.drain();
+    let sudo = "sudo -u '#54321'";
+    assert_eq!(
+        site.finding("agent_stopped", "warning")
+            .to_string()
+            .contains(sudo),
+        is_root
+    );
+    for refused in [
+        site.command("skip", ""),
+        site.agent.run("agent", &["--drain"]),
+    ] {
+        assert_eq!(refused.stderr.contains(sudo), is_root, "{refused:?}");
+    }
+}
+
+#[test]
+fn an_export_that_fails_purges_nothing_and_leaves_no_file() {
     let mut site = Watched::new();
     site.agent.configure(&hoard(&site));
     site.agent.drain();
-    // Only root can give a file away, and only root could do the harm.
-    let is_given =
-        std::os::unix::fs::chown(site.agent.data_dir().join("manifest"), Some(54321), None).is_ok();
-    assert_eq!(
-        site.command("skip", "").stderr.contains("sudo -u '#54321'"),
-        is_given
+    done(&site, "skip", "--all");
+    site.garble(b"4\n5\n6\n");
+    let failed = site.command("purge", "--channel=c1 --export=kept");
+    assert!(
+        failed.code == Some(1) && failed.stderr.contains("repair"),
+        "{failed:?}"
     );
+    assert!(!site.dir.join("kept").exists());
+    assert_eq!(site.agent.inspect().channel("c1").dead_letters, 10);
 }

@@ -224,3 +224,46 @@ fn a_next_tier_that_does_not_answer_hangs_and_one_that_is_down_refuses() {
     next.agent.process().signal(harness::Signal::CONT);
     site.wait_until_delivered("c1", 20);
 }
+
+#[test]
+fn a_release_takes_events_from_a_silent_peer_to_the_standby_which_never_stops() {
+    let (mut site, mut next, port) = (Watched::new(), Watched::new(), Port::free());
+    next.start_on(
+        &harness::Config::new()
+            .source("r1", "c1", &port.source("avro"))
+            .channel("c1", "type = file"),
+    );
+    harness::wait_until("it listens", || port.connect().is_ok());
+    let config = site
+        .flow("", &(port.sink("avro") + "request-timeout = 600000"))
+        .sink("k2", "c1", &site.output.properties());
+    site.input.append(0..1);
+    site.start_on(&config.sink_group(
+        "g",
+        "sinks = k1 k2\nprocessor.type = failover\nprocessor.priority.k1 = 9",
+    ));
+    site.wait_until_delivered("c1", 1);
+    assert!(
+        site.command("release", "")
+            .stdout
+            .contains("0 claimed events")
+    );
+
+    next.agent.process().signal(harness::Signal::STOP);
+    site.input.append(1..11);
+    let started = |site: &Watched| {
+        let metrics: serde_json::Value = serde_json::from_str(&site.get("/metrics").1).unwrap();
+        metrics["SINK.k2"]["StartTime"].as_str().unwrap().to_owned()
+    };
+    let before = started(&site);
+    assert!(
+        site.paste(&site.finding("claim_in_doubt", "critical"), "release")
+            .contains("10 claimed events were released")
+    );
+    site.wait_until_delivered("c1", 11);
+    assert_eq!(
+        (site.output.count(), site.agent.books("c1").possible_repeats),
+        (10, 10)
+    );
+    assert_eq!(started(&site), before, "the standby was restarted");
+}

@@ -146,3 +146,15 @@ fn no_name_and_no_event_can_drive_the_terminal() {
         );
     }
 }
+
+#[test]
+fn a_logs_directory_leads_to_its_store_and_a_file_to_the_right_option() {
+    let mut site = Watched::new();
+    site.agent.drain();
+    let inspect = |path: PathBuf| site.run(BINARY, &["inspect".into(), path]);
+    assert_eq!(
+        inspect(site.agent.data_dir().join("channels/c1")).code,
+        Some(0)
+    );
+    assert!(inspect(site.agent.config_file()).stderr.contains("with -f"));
+}

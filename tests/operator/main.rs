@@ -11,6 +11,7 @@ mod monitoring;
 #[expect(dead_code, reason = "the http sink's own tests use the rest")]
 #[path = "../common/http_server.rs"]
 mod server;
+mod stranded;
 mod verdicts;
 #[path = "../common/watched.rs"]
 mod watched;

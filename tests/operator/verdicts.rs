@@ -1,7 +1,7 @@
 //! Each cause is provoked, and its remedy is pasted into a shell.
 
 use std::fs;
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use harness::{Process, Readback, RolledFiles, Signal, event, files_under};
@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::watched::{Watched, named};
 
 /// A running agent with `events` in `c1`, whose sink is down.
-fn with_backlog(events: u64, channel: &str) -> Watched {
+pub fn with_backlog(events: u64, channel: &str) -> Watched {
     let mut site = Watched::new();
     site.output.block();
     site.input.append(0..events);
@@ -18,7 +18,7 @@ fn with_backlog(events: u64, channel: &str) -> Watched {
     site
 }
 
-fn wait_until_pending(site: &Watched, events: u64) {
+pub fn wait_until_pending(site: &Watched, events: u64) {
     site.wait_for("they are accepted", |report| {
         report["channels"][0]["pending_events"] == events
     });
@@ -143,16 +143,7 @@ fn a_claim_in_doubt_is_released_to_the_standby_and_counted() {
         "g",
         "sinks = k1 k2\nprocessor.type = failover\nprocessor.priority.k1 = 9",
     ));
-    // A settlement waits 100 ms for company, so a prompt kill nearly always comes first.
-    let mut sent = 0;
-    harness::wait_until("a kill leaves a claim open", || {
-        site.start();
-        site.input.append(sent..sent + 1);
-        sent += 1;
-        harness::wait_until("it is written", || site.output.count() == sent);
-        site.agent.kill();
-        site.agent.inspect().channel("c1").claimed_events > 0
-    });
+    let sent = kill_with_a_claim_open(&mut site);
     let refused = site.command("skip", "");
     assert!(
         refused.code == Some(1) && refused.stderr.contains("--release"),
@@ -179,12 +170,7 @@ fn damage_is_counted_and_its_report_is_cleared_by_repair() {
     let mut site = with_backlog(10, "");
     wait_until_pending(&site, 10);
     site.agent.terminate();
-    for segment in files_under(site.agent.data_dir()) {
-        if let Some(at) = memchr::memmem::find(&fs::read(&segment).unwrap(), &event::body(5)) {
-            let file = fs::File::options().write(true).open(segment).unwrap();
-            file.write_all_at(b"!", at as u64).unwrap();
-        }
-    }
+    site.garble(&event::body(5));
     site.output.unblock();
     site.start();
     let finding = site.finding("damage", "critical");
@@ -214,6 +200,8 @@ fn an_absent_log_is_waited_for_until_it_is_given_up() {
     site.agent.start();
     site.agent
         .wait_until("it waits", |agent| agent.log().contains("The agent waits"));
+    site.finding("agent_waiting", "warning");
+    assert!(!site.report().to_string().contains("agent_stopped"));
     assert_eq!(
         site.command("repair", "--forget=c1 --dry-run").code,
         Some(0)
@@ -231,8 +219,14 @@ fn an_input_file_that_cannot_be_read_is_named_and_opened_up() {
             .wrap(&["setpriv", "--bounding-set=-dac_override,-dac_read_search"]);
     }
     site.input.append(0..10);
-    fs::set_permissions(site.input.path(), fs::Permissions::from_mode(0o200)).unwrap();
-    site.start();
+    let odd = site.input.path().with_file_name("app.log\u{1b}'");
+    fs::rename(site.input.path(), &odd).unwrap();
+    fs::set_permissions(odd, fs::Permissions::from_mode(0o200)).unwrap();
+    site.start_on(&format!(
+        "{}a1.sources.r1.filegroups = f\na1.sources.r1.filegroups.f = {}..",
+        site.flow("", "type = null"),
+        site.input.path().display()
+    ));
     let finding = site.finding("input_unreadable", "warning");
     assert!(finding["summary"].as_str().unwrap().contains("app.log"));
     site.paste(&finding, "chmod");
@@ -243,6 +237,11 @@ fn an_input_file_that_cannot_be_read_is_named_and_opened_up() {
 #[test]
 fn an_agent_that_is_not_running_is_started_as_before_but_for_its_secrets() {
     let mut site = Watched::new();
+    site.agent.configure(&site.flow(
+        "",
+        &(site.output.properties() + "sink.pathManager.extension = ${env:SECRET}"),
+    ));
+    site.agent.wrap(&["env", "SECRET=hunter2"]);
     site.agent
         .start_with(&["-Dpassword=hunter2", "--no-reload-conf"]);
     site.wait_for("it runs", |report| report["state"] == "running");
@@ -257,7 +256,17 @@ fn an_agent_that_is_not_running_is_started_as_before_but_for_its_secrets() {
     assert!(!files_under(site.agent.data_dir()).into_iter().any(holds_it));
 
     let command = site.remedy(&finding, "--no-reload-conf");
-    let _agent = Process::spawn(Command::new("bash").args(["-c", &command])).unwrap();
+    assert!(
+        site.run("bash", &["-c", &command])
+            .stderr
+            .contains("SECRET")
+    );
+    let _agent = Process::spawn(
+        Command::new("bash")
+            .args(["-c", &command])
+            .env("SECRET", "log"),
+    )
+    .unwrap();
     site.wait_until_delivered("c1", 10);
 }
 
@@ -311,43 +320,68 @@ fn a_source_that_cannot_listen_is_moved_to_another_port() {
 }
 
 #[test]
-fn a_stranded_backlog_is_moved_in_order_whether_or_not_the_agent_runs() {
-    const EVENTS: u64 = 30_000;
-    for is_live in [true, false] {
-        let mut site = with_backlog(EVENTS, "");
-        wait_until_pending(&site, EVENTS);
-        site.agent.configure(
-            &site
-                .flow("", &site.output.properties())
-                .to_string()
-                .replace("c1", "new"),
-        );
-        assert_eq!(site.command("reload", "").code, Some(0));
-        site.output.unblock();
-        if !is_live {
-            site.agent.terminate();
-        }
-        let finding = site.finding("stranded", "warning");
-        assert_eq!(site.paste(&finding, "dump").as_bytes(), event::lines(0..10));
-        assert!(
-            site.paste(&finding, "move")
-                .contains("30000 events were moved")
-        );
-        assert_eq!(site.agent.inspect().channels.len(), 1);
-        if !is_live {
-            site.start();
-        }
-        site.wait_until_delivered("new", EVENTS);
-        site.output.tally(EVENTS).assert_exact();
-        site.wait_until_well();
-    }
-}
-
-#[test]
 fn a_command_that_has_failed_for_good_needs_an_operator() {
     let mut site = Watched::new();
     let config = harness::Config::new().source("r1", "c1", "type = exec\ncommand = false");
     site.start_on(&config.channel("c1", "type = file"));
     site.finding("source_failing", "warning");
+    assert_eq!(site.report()["sources"][0]["state"], "failing");
     assert_eq!(site.agent.run("inspect", &[]).code, Some(0));
+}
+
+/// Tells how many events that took.
+pub fn kill_with_a_claim_open(site: &mut Watched) -> u64 {
+    // A settlement waits 100 ms for company, so a prompt kill nearly always comes first.
+    let mut sent = 0;
+    harness::wait_until("a kill leaves a claim open", || {
+        site.start();
+        site.input.append(sent..sent + 1);
+        sent += 1;
+        harness::wait_until("it is written", || site.output.count() == sent);
+        site.agent.kill();
+        site.agent.inspect().channel("c1").claimed_events > 0
+    });
+    sent
+}
+
+#[test]
+fn a_skip_does_not_make_a_stuck_channel_look_cured() {
+    let site = with_backlog(10, "");
+    site.paste(&site.finding("sink_failing", "critical"), "skip");
+    let channel = site.report()["channels"][0].clone();
+    assert_eq!(
+        json!([
+            channel["status"],
+            channel["out_per_second"],
+            channel["dead_letters"]
+        ]),
+        json!(["stuck", 0.0, 1])
+    );
+}
+
+#[test]
+fn segments_that_are_deleted_under_the_agent_are_missed_and_cost_no_later_event() {
+    let mut site = with_backlog(10, "");
+    wait_until_pending(&site, 10);
+    let is_segment = |file: &std::path::PathBuf| file.extension().is_some_and(|own| own == "seg");
+    files_under(site.agent.data_dir())
+        .into_iter()
+        .filter(is_segment)
+        .for_each(|file| fs::remove_file(file).unwrap());
+    harness::wait_until("health fails", || {
+        site.get("/health").1.contains("critical")
+    });
+    site.input.append(10..20);
+    wait_until_pending(&site, 20);
+    assert!(
+        site.finding("damage", "critical")["summary"]
+            .as_str()
+            .unwrap()
+            .contains("with 10 undelivered")
+    );
+    site.agent.kill();
+    site.output.unblock();
+    site.agent.drain();
+    let books = site.agent.books("c1");
+    assert_eq!((books.delivered_events, books.lost_events), (10, 10));
 }

@@ -36,9 +36,17 @@ pub fn run(seed: u64) -> u64 {
     disk.machine().fail_one_in = [0, 0, 40][rng.usize(..3)];
     for _ in 0..4 {
         disk.advance(1000);
-        let action = any_action(&mut rng);
+        let (action, name) = (
+            any_action(&mut rng),
+            ["old", "old", "c1", "c2"][rng.usize(..4)],
+        );
+        let name = if matches!(action, Action::Move { .. }) {
+            "old"
+        } else {
+            name
+        };
         // A failure, like a crash, may leave any part of it done.
-        let _ = match rng.choice(["old", "old", "c1", "c2"]).unwrap() {
+        let _ = match name {
             name if name != "old" && rng.bool() => amend_live(&disk, name, action, &mut rng),
             name => amend(&disk, name, action),
         };
@@ -122,11 +130,19 @@ fn any_action(rng: &mut Rng) -> Action {
             reason: Some("skipped".into()),
             ..choice
         }),
-        4 => Action::Move("c2".into()),
+        4 => move_on(rng.bool()),
         _ => Action::Requeue {
             choice,
             source: None,
         },
+    }
+}
+
+fn move_on(release: bool) -> Action {
+    Action::Move {
+        to: "c2".into(),
+        release,
+        duplicate: false,
     }
 }
 
@@ -189,6 +205,12 @@ fn amend_live(disk: &SimDisk, name: &str, action: Action, rng: &mut Rng) -> Resu
         log: channel.view().state().log,
         action,
     };
+    if matches!(amendment.action, Action::Release(_))
+        && let Some(_awaited) = channel.release(None)
+    {
+        step_some(&mut wiring, rng.usize(1..12), rng);
+        return Ok(());
+    }
     if amendment.concerns_sinks() {
         wiring.deliveries.clear();
         let flushed = channel.commit(Vec::new());
@@ -205,7 +227,7 @@ fn amend_live(disk: &SimDisk, name: &str, action: Action, rng: &mut Rng) -> Resu
 fn check(image: Image, rng: &mut Rng) {
     let disk = SimDisk::new(image, rng.u64(..));
     disk.advance(60_000);
-    amend(&disk, "old", Action::Move("c2".into())).unwrap();
+    amend(&disk, "old", move_on(true)).unwrap();
     for name in ["c1", "c2"] {
         amend(
             &disk,

@@ -227,6 +227,7 @@ impl Store {
             dir,
             retired: true,
             has_gaps: false,
+            missing_events: 0,
             view,
         });
     }

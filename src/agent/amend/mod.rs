@@ -1,5 +1,5 @@
 //! The changes that an operator makes to a channel's events. What one amounts to is decided from the
-//! books alone, so a dry run, a running agent and a stopped one's store cannot disagree.
+//! books alone, by the same code for a dry run, a running agent and a stopped one's store.
 //!
 //! Each is one commit, but for events that travel, which go a round at a time. A crash leaves every
 //! event either where it was or where it was going.
@@ -9,14 +9,17 @@ mod travel;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use wal::{Change, Entry, LogId, LogSpec, Ranges, Round, State, Store};
+use wal::{Change, Entry, LogId, LogSpec, Owned, Ranges, Round, State, Store, Update};
 
-use crate::channel::{Channel, Failure, Receipt};
+use crate::channel::{Channel, Failure, Receipt, status};
 use crate::plan::Plan;
 use travel::Way;
 
 /// The reason of the dead letters that `skip` makes.
 const SKIPPED: &str = "skipped by an operator";
+
+/// What the owners of such notes start with. Those of other sinks are of no use to another.
+const KEEPS_TEMPORARY_FILES: &str = "sink hdfs ";
 
 /// A change to one log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,8 +51,15 @@ pub enum Action {
     },
     /// Destroys dead letters.
     Purge(Choice),
-    /// Moves all pending events and dead letters to the channel of this name.
-    Move(String),
+    /// Moves all pending events and dead letters to another channel.
+    Move {
+        /// Its name.
+        to: String,
+        /// Whether claims may be given up.
+        release: bool,
+        /// Whether it may be one that had the same source.
+        duplicate: bool,
+    },
 }
 
 /// Narrows down events. The default takes them all.
@@ -84,6 +94,8 @@ pub struct Decision {
     freed: Ranges,
     /// Events that are to be appended anew.
     travellers: Ranges,
+    /// Whether their destination may have had each of them already.
+    all_may_repeat: bool,
 }
 
 impl Action {
@@ -94,10 +106,13 @@ impl Action {
             Action::Release(_) => ("claimed events", "released".into()),
             Action::Requeue { .. } => ("dead letters", "requeued".into()),
             Action::Purge(_) => ("dead letters", "purged".into()),
-            Action::Move(to) => ("events", format!("moved to channel {to:?}")),
+            Action::Move { to, .. } => ("events", format!("moved to channel {to:?}")),
         };
         let (were, events) = (if is_dry { "would be" } else { "were" }, effect.events);
         let mut told = format!("{events} {what} {were} {done}");
+        if matches!(self, Action::Skip { .. }) && events == 0 {
+            told += "; none of them is pending now, as a sink delivers what it has staged before it stops";
+        }
         if let events @ 1.. = effect.possible_repeats {
             told += &format!("; {events} events {were} counted as possible repeats");
         }
@@ -161,11 +176,11 @@ impl Amendment {
                 decision.changes.push(Change::Purge(letters.clone()));
                 letters
             }
-            Action::Move(_) => {
-                decision.give_up(state, |_| true);
-                decision.travellers = state.homes.iter().collect();
-                decision.travellers.clone()
-            }
+            Action::Move {
+                to,
+                release,
+                duplicate,
+            } => decision.move_to(state, to, *release, *duplicate)?,
         };
         decision.effect.events = events.count();
         Ok(decision)
@@ -214,17 +229,41 @@ impl Amendment {
             mut effect,
             changes,
             travellers,
+            all_may_repeat,
             ..
         } = self.decide(&state)?;
         let names = Vec::from_iter(logs.iter().map(|log| &*log.name));
         let way = Way::new(&self.action, &state, &travellers, &names, plan)?;
-        if matches!(way, Way::Into(log) if log == own) {
+        let mut first = Round::from([(own, Entry::of(changes))]);
+        if let Way::Into(log) = way
+            && first.insert(log, Entry::of(bequest(&state))).is_some()
+        {
             return Err("the events are in that channel already".into());
         }
-        store.commit(Round::from([(own, Entry::of(changes))]))?;
-        effect.rejected_again = way.travel(store, own, &state, travellers)?;
+        store.commit(first)?;
+        effect.rejected_again = way.travel(store, own, &state, travellers, all_may_repeat)?;
         Ok(effect)
     }
+}
+
+/// What a log that is emptied leaves to its heir: the names of its sinks' temporary files. They hold
+/// copies of its events, and only a sink that knows them removes them.
+fn bequest(state: &State) -> Vec<Change> {
+    let notes = state.owners.iter().filter(|(owner, owned)| {
+        owner.starts_with(KEEPS_TEMPORARY_FILES) && !owned.values.is_empty()
+    });
+    let bequeath = |(owner, owned): (&String, &Owned)| {
+        Change::Update(Update {
+            // No sink has such a name, so one of the type takes these over from it.
+            owner: format!("{owner}#{:x}", state.log.0),
+            values: owned
+                .values
+                .iter()
+                .map(|(key, value)| (key.clone(), Some(value.clone())))
+                .collect(),
+        })
+    };
+    notes.map(bequeath).collect()
 }
 
 impl Decision {
@@ -234,22 +273,46 @@ impl Decision {
         events: Ranges,
         may_release: bool,
     ) -> Result<Ranges, Failure> {
-        let claims = state.claims.values();
-        let holding = claims.filter(|claim| !claim.events.among(&events).is_empty());
-        let holders = BTreeSet::from_iter(holding.map(|claim| &*claim.sink));
-        self.give_up(state, |sink| holders.contains(sink));
-        if let Some(sink) = holders.first().filter(|_| !may_release) {
-            return Err(format!(
-                "sink {sink:?} has claimed some of these events, and may have delivered them; nothing was changed. \
-                 With --release its claims are given up, and {} events may then arrive twice",
-                self.effect.possible_repeats
-            ).into());
-        }
-        self.changes.push(Change::Reject {
+        self.free(state, &events, may_release)?;
+        self.changes.push(Change::SetAside {
             events: events.clone(),
             reason: SKIPPED.into(),
         });
         Ok(events)
+    }
+
+    fn move_to(
+        &mut self,
+        state: &State,
+        to: &str,
+        may_release: bool,
+        may_duplicate: bool,
+    ) -> Result<Ranges, Failure> {
+        self.travellers = state.homes.iter().collect();
+        self.free(state, &state.pending, may_release)?;
+        if status::run(state).neighbours.get(to) == Some(&true) {
+            if !may_duplicate {
+                return Err(format!("channel {to:?} had the same source, so it has probably had these events already, or they were not meant for it; nothing was changed. With --duplicate they are moved, and counted as possible repeats").into());
+            }
+            self.effect.possible_repeats = state.pending.count();
+            self.all_may_repeat = true;
+        }
+        Ok(self.travellers.clone())
+    }
+
+    /// Gets `events` out of any claims, if it `may_release` those.
+    fn free(&mut self, state: &State, events: &Ranges, may_release: bool) -> Result<(), Failure> {
+        let holding =
+            (state.claims.values()).filter(|claim| !claim.events.among(events).is_empty());
+        let holders = BTreeSet::from_iter(holding.map(|claim| &*claim.sink));
+        self.give_up(state, |sink| holders.contains(sink));
+        match holders.first().filter(|_| !may_release) {
+Some(sink) => Err(format!(
+"sink {sink:?} has claimed some of these events, and may have delivered them; nothing was changed. \
+                 With --release its claims are given up, and {} events may then arrive twice",
+self.effect.possible_repeats).into()),
+None => Ok(()),
+}
     }
 
     /// A letter that was rejected on its way in has not been masked or routed, so it must travel.

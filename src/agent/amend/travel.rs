@@ -5,7 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wal::{Change, Entry, FRAME_BYTES, LogView, Ranges, Rejection, Round, Sequence, State, Store};
+use wal::{
+    Change, ClaimId, Entry, FRAME_BYTES, LogView, Ranges, Rejection, Round, Sequence, State, Store,
+};
 
 use super::Action;
 use crate::channel::{Failure, Fetcher, payload};
@@ -14,6 +16,9 @@ use crate::plan::{Plan, SourcePlan};
 
 /// What one round carries. The smallest log has room for it.
 const ROUND_BYTES: usize = FRAME_BYTES;
+
+/// Voiding it only counts.
+const NO_CLAIM: ClaimId = ClaimId(u64::MAX);
 
 /// Where events go. Logs are named by their indices in the store.
 pub(super) enum Way<'a> {
@@ -42,7 +47,7 @@ impl<'a> Way<'a> {
         plan: Option<&'a Plan>,
     ) -> Result<Way<'a>, Failure> {
         let stand_in = match action {
-            Action::Move(to) => {
+            Action::Move { to, .. } => {
                 let log = names.iter().position(|name| name == to);
                 return Ok(Way::Into(
                     log.ok_or_else(|| format!("the agent has no channel {to:?}"))?,
@@ -77,13 +82,14 @@ impl<'a> Way<'a> {
     }
 
     /// Sends `travellers` of the log `from`, whose state was `state`, and tells how many of them
-    /// an interceptor rejected again.
+    /// an interceptor rejected again. If they `may_repeat`, their new log counts them so.
     pub fn travel(
         &self,
         store: &mut Store,
         from: usize,
         state: &State,
         mut travellers: Ranges,
+        may_repeat: bool,
     ) -> Result<u64, Failure> {
         let mut members = self.logs();
         members.insert(from);
@@ -115,6 +121,13 @@ impl<'a> Way<'a> {
                     .map_err(|why| halfway(&*why))?;
             }
             rejected_again += load.rejected_again;
+            if let (Way::Into(log), true) = (self, may_repeat) {
+                let possible_repeats = state.pending.among(events.numbers()).count();
+                load.entry(*log).0.changes.push(Change::Void {
+                    id: NO_CLAIM,
+                    possible_repeats,
+                });
+            }
             let leaving = [
                 Change::Move(events.numbers().clone()),
                 Change::Unrouted(load.unrouted),

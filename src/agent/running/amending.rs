@@ -2,14 +2,14 @@
 //!
 //! | Amendment | Stops |
 //! |---|---|
-//! | `purge`, `requeue` of what a sink rejected | nothing |
-//! | `skip`, `release` | the channel's sinks |
+//! | `release`, `purge`, `requeue` of what a sink rejected | nothing |
+//! | `skip` | the channel's sinks |
 //! | events that travel, or any change to a log that is not configured | the groups of the logs concerned |
 
 use wal::{LogSpec, LogView};
 
 use super::Running;
-use crate::agent::amend::{Amendment, Effect};
+use crate::agent::amend::{Action, Amendment, Effect};
 use crate::agent::outline::Outline;
 use crate::agent::store::as_last_run;
 use crate::channel::status::STUCK_MS;
@@ -17,6 +17,25 @@ use crate::channel::{Channel, ChannelVitals, Failure};
 use crate::plan::Plan;
 
 impl Running {
+    /// Asks the sinks, if `amendment` is a release and they run.
+    pub fn release(
+        &self,
+        amendment: &Amendment,
+    ) -> Option<impl Future<Output = Result<Effect, Failure>> + use<>> {
+        let Action::Release(sink) = &amendment.action else {
+            return None;
+        };
+        let released = self.in_place(amendment)?.release(sink.as_deref())?;
+        Some(async {
+            let events = released.await?;
+            Ok(Effect {
+                events,
+                possible_repeats: events,
+                ..Effect::default()
+            })
+        })
+    }
+
     /// Carries out `amendment` if nothing need stop for it.
     pub async fn amend_in_passing(&self, amendment: &Amendment) -> Option<Result<Effect, Failure>> {
         let channel = self

@@ -3,6 +3,7 @@
 use super::{Case, Cause, Finding, RISK_AT_INTAKE, Severity};
 use crate::channel::status;
 use crate::inspect::AgentState;
+use crate::text::shell_word;
 
 pub(super) fn findings(case: Case) -> Vec<Finding> {
     let channels = case.report.channels.iter().filter(|own| own.configured);
@@ -16,19 +17,25 @@ pub(super) fn findings(case: Case) -> Vec<Finding> {
 }
 
 fn stopped(case: Case) -> Finding {
-    let withheld = case.place.launch.iter().flat_map(|launch| &launch.withheld);
-    let advice = match Vec::from_iter(withheld.map(|name| format!("-D{name}=..."))).join(" ") {
-        none if none.is_empty() => "Start it as you usually do, or by hand".into(),
-        options => format!("Start it as you usually do, or by hand, adding {options} again"),
-    };
     let summary = "the agent is not running".into();
-    Finding::new(
+    let finding = Finding::new(
         Cause::AgentStopped,
         Severity::Warning,
         summary,
         RISK_AT_INTAKE,
-    )
-    .remedy(advice, case.place.start())
+    );
+    let launch = case.place.launch.clone().unwrap_or_default();
+    if let Some(unit) = launch.unit {
+        return finding.remedy("Start it", format!("systemctl start {}", shell_word(unit)));
+    }
+    let defines = launch.withheld.iter().map(|name| format!("-D{name}=..."));
+    let needs =
+        Vec::from_iter(defines.chain(launch.variables.iter().map(|name| format!("${name}"))));
+    let advice = match needs.join(" and ") {
+        none if none.is_empty() => "Start it as you usually do, or by hand".into(),
+        needs => format!("Start it as you usually do, or by hand, giving it {needs} again"),
+    };
+    finding.remedy(advice, case.place.start())
 }
 
 fn hung(case: Case) -> Finding {
@@ -73,19 +80,17 @@ fn waiting(case: Case) -> Option<Finding> {
 fn rejected(case: Case) -> Option<Finding> {
     let mut channels = case.report.channels.iter();
     let problem = channels.find_map(|own| own.detail.problems.get(status::RELOAD))?;
-    let risk = "None for now, but the agent will not start from that file.";
-    let finding = Finding::new(
-        Cause::ReloadRejected,
-        Severity::Warning,
-        problem.text.clone(),
-        risk,
-    );
-    Some(
-        finding
-            .remedy("See every error", case.place.configured("check", &[]))
-            .remedy(
-                format!("Mend {}, and then", case.place.file()),
-                case.apply(),
-            ),
-    )
+    let (summary, risk) = match case.is_stopped() {
+        true => (
+            "the agent's last reload was rejected".into(),
+            "The agent will not start from that file.",
+        ),
+        false => (
+            problem.text.clone(),
+            "None for now, but the agent will not start from that file.",
+        ),
+    };
+    let finding = Finding::new(Cause::ReloadRejected, Severity::Warning, summary, risk)
+        .remedy("See every error", case.place.configured("check", &[]));
+    Some(case.edit(finding, format!("Mend {}", case.place.file())))
 }

@@ -27,13 +27,22 @@ fn absent(case: Case, channel: &ChannelReport) -> Option<Finding> {
         name, directory, ..
     } = channel;
     let summary = format!("the log of channel {name:?} is absent from {directory:?}");
-    let risk = "Its events are safe if it comes back. Until then the agent does not start.";
+    let (risk, if_gone) = match channel.detail.was_open {
+        true => (
+            "If it was deleted, its events are lost but for what the agent has in memory. So let that deliver before you stop it.",
+            "If it is gone for good, stop the agent, and then give up its events",
+        ),
+        false => (
+            "Its events are safe if it comes back. Until then the agent does not start.",
+            "If it is gone for good, give up its events",
+        ),
+    };
     let forget = case.place.command("repair", &[("forget", name)]);
     let finding = Finding::new(Cause::LogAbsent, Severity::Critical, summary, risk);
     Some(
         finding
             .remedy("Mount its volume, or put the directory back", None)
-            .remedy("If it is gone for good, give up its events", forget),
+            .remedy(if_gone, forget),
     )
 }
 
@@ -44,7 +53,7 @@ fn damage(case: Case, channel: &ChannelReport) -> Option<Finding> {
         places => format!("channel {name:?} is damaged in {places} places, the last {last}"),
     };
     let lost = count(channel.lost_events);
-    let risk = format!("Events lost in all: {lost}. The others are delivered as usual.");
+    let risk = format!("Events lost in all: {lost} so far. The others are delivered as usual.");
     let advice = "Check the disk. Then look for more damage, and clear this report";
     let finding = Finding::new(Cause::Damage, Severity::Critical, summary, risk);
     Some(finding.remedy(advice, case.place.command("repair", &[])))
@@ -56,39 +65,77 @@ fn stranded(case: Case, channel: &ChannelReport) -> Option<Finding> {
         count(channel.pending_events + channel.dead_letters),
     );
     let summary = format!("the configuration no longer reaches {held} events of channel {name:?}");
-    let risk = "None: they are kept. But nothing delivers them.";
-    let finding = Finding::new(Cause::Stranded, Severity::Warning, summary, risk);
-    let dump = case
-        .place
-        .command("dump", &[("channel", name), ("limit", "10")]);
-    Some(
-        hand_over(case, channel, finding).remedy("Or put the channel back. To see the first", dump),
-    )
+    let risk = match channel.claimed_events {
+        0 => "None: they are kept. But nothing delivers them.".into(),
+        claimed => format!(
+            "They are kept, but only their own sink can tell whether it has delivered {} of them. Moved, those may arrive twice.",
+            count(claimed)
+        ),
+    };
+    let own = [("channel", &**name), ("release", "")];
+    let own = &own[..1 + usize::from(channel.claimed_events > 0)];
+    let command = |verb, more: &[_]| case.place.command(verb, &[own, more].concat());
+    let mut finding = Finding::new(Cause::Stranded, Severity::Warning, summary, risk).remedy(
+        "Put the channel back, with its sinks and no source, until it has drained",
+        None,
+    );
+    if let Some(ChannelReport { name: to, .. }) = heir(case, channel) {
+        finding = finding.remedy(
+            format!("Or, if it has become channel {to:?}, move them there"),
+            command("move", &[("to", to)]),
+        );
+    }
+    // With a namesake, the name would mean that one.
+    if case
+        .report
+        .channels
+        .iter()
+        .all(|other| !other.configured || other.name != *name)
+    {
+        let purge = case
+            .place
+            .command("purge", &[own[0], ("export", &export_file(case, channel))]);
+        finding = finding.remedy(
+            "Or, if no sink needs them, move them to a file",
+            format!("{} && {purge}", command("skip", &[("all", "")])),
+        );
+    }
+    Some(finding)
 }
 
-/// Adds the way to move the events of `channel` into the likeliest other one.
-fn hand_over(case: Case, channel: &ChannelReport, finding: Finding) -> Finding {
-    let feeds = |own: &ChannelReport| {
-        Vec::from_iter(own.detail.run.sources.iter().map(|feed| feed.name.clone()))
-    };
-    let drained =
-        (case.report.channels.iter()).filter(|other| case.report.sinks_of(other).next().is_some());
-    let likeliest = drained.min_by_key(|other| {
-        (
-            other.name != channel.name,
-            feeds(other) != feeds(channel),
-            other.accepted_events,
-        )
-    });
-    let Some(ChannelReport { name: to, .. }) = likeliest else {
-        return finding;
-    };
-    let moving = case
-        .place
-        .command("move", &[("channel", &channel.name), ("to", to)]);
-    finding.remedy(
-        format!("If the sinks of channel {to:?} should get them, move them there"),
-        moving,
+/// The channel that `stranded` has become: the only new one with its name, its sinks or its sources.
+/// One that ran beside it has its own copies of its events, or is not meant to have them.
+fn heir<'a>(case: Case<'a>, stranded: &ChannelReport) -> Option<&'a ChannelReport> {
+    let old = &stranded.detail.run;
+    let likenesses: [&dyn Fn(&ChannelReport) -> bool; 3] = [
+        &|new| new.name == stranded.name,
+        &|new| {
+            new.detail
+                .run
+                .sinks
+                .iter()
+                .any(|sink| old.sinks.contains(sink))
+        },
+        &|new| {
+            (new.detail.run.sources.iter())
+                .any(|feed| old.sources.iter().any(|own| own.name == feed.name))
+        },
+    ];
+    let new = (case.report.channels.iter())
+        .filter(|new| new.configured && !old.neighbours.contains_key(&new.name));
+    likenesses.into_iter().find_map(|is_like| {
+        match Vec::from_iter(new.clone().filter(|new| is_like(new)))[..] {
+            [only] => Some(only),
+            _ => None,
+        }
+    })
+}
+
+fn export_file(case: Case, channel: &ChannelReport) -> String {
+    format!(
+        "dead-letters-{}-{}.jsonl",
+        path_component(&channel.name),
+        case.report.at_ms / 1000
     )
 }
 
@@ -133,14 +180,20 @@ fn no_sink(case: Case, channel: &ChannelReport) -> Option<Finding> {
         summary,
         case.risk_of_waiting(channel),
     );
-    Some(finding.remedy(format!("Give it a sink in {file}, and then"), case.apply()))
+    Some(case.edit(finding, format!("Give it a sink in {file}")))
 }
 
 fn slow(case: Case, channel: &ChannelReport) -> Option<Finding> {
     let (incoming, outgoing) = (channel.in_per_second?, channel.out_per_second?);
+    let in_doubt = case
+        .report
+        .sinks_of(channel)
+        .map(|sink| sink.in_doubt_events)
+        .sum();
+    let waiting = channel.backlog().saturating_sub(in_doubt);
     let is_long = |ms: f64| ms >= STUCK_MS as f64;
-    let is_behind = is_long(channel.backlog() as f64 * 1000.0 / outgoing)
-        && is_long(channel.oldest_age_ms? as f64);
+    let is_behind =
+        is_long(waiting as f64 * 1000.0 / outgoing) && is_long(channel.oldest_age_ms? as f64);
     let stays_behind = outgoing < incoming * CATCHING_UP || channel.detail.full.is_some();
     let works = case
         .report
@@ -157,7 +210,7 @@ fn slow(case: Case, channel: &ChannelReport) -> Option<Finding> {
         span(channel.oldest_age_ms?)
     );
     let advice = format!(
-        "Speed up the destination; or in {} give the channel more sinks or larger batches, and then",
+        "Speed up the destination; or in {} give the channel more sinks or larger batches",
         case.place.file()
     );
     let finding = Finding::new(
@@ -166,7 +219,7 @@ fn slow(case: Case, channel: &ChannelReport) -> Option<Finding> {
         summary,
         case.risk_of_waiting(channel),
     );
-    Some(finding.remedy(advice, case.apply()))
+    Some(case.edit(finding, advice))
 }
 
 fn full(case: Case, channel: &ChannelReport) -> Option<Finding> {
@@ -233,11 +286,7 @@ fn dead_letters(case: Case, channel: &ChannelReport) -> Option<Finding> {
             let severity = case
                 .severity(channel, problem.since_ms)
                 .min(Severity::Warning);
-            let file = format!(
-                "dead-letters-{}-{}.jsonl",
-                path_component(name),
-                case.report.at_ms / 1000
-            );
+            let file = export_file(case, channel);
             Finding::new(
                 Cause::DeadLettersFull,
                 severity,

@@ -48,6 +48,7 @@ pub enum Cause {
     LogAbsent,
     Damage,
     AgentHung,
+    ReloadRejected,
     AgentStopped,
     AgentWaiting,
     DiskFailing,
@@ -65,7 +66,6 @@ pub enum Cause {
     BlockedBySibling,
     SourceFailing,
     InputUnreadable,
-    ReloadRejected,
     Stranded,
     DeadLetters,
     SourceMishaps,
@@ -163,11 +163,14 @@ impl Case<'_> {
         }
     }
 
-    /// Has the agent take up an edited configuration.
-    fn apply(self) -> Option<String> {
+    /// Adds to `finding` an `edit` of the configuration, and how the agent takes that up.
+    fn edit(self, finding: Finding, edit: String) -> Finding {
         match self.is_stopped() {
-            true => self.place.start(),
-            false => Some(self.place.command("reload", &[])),
+            true => finding.remedy(format!("{edit} before you start the agent"), None),
+            false => finding.remedy(
+                format!("{edit}, and then"),
+                self.place.command("reload", &[]),
+            ),
         }
     }
 

@@ -59,14 +59,11 @@ fn trouble(
         _ => case.severity(channel, since_ms),
     };
     let finding = Finding::new(cause, severity, summary, case.risk_of_waiting(channel))
-        .remedy(format!("{advice}; the sink then goes on by itself"), None)
-        .remedy(
-            format!(
-                "Or correct sink {name:?} in {}, and then",
-                case.place.file()
-            ),
-            case.apply(),
-        );
+        .remedy(format!("{advice}; the sink then goes on by itself"), None);
+    let finding = case.edit(
+        finding,
+        format!("Or correct sink {name:?} in {}", case.place.file()),
+    );
     Some(match cause {
         Cause::SinkFailing => skip_oldest(case, channel, finding),
         _ => finding,
@@ -101,12 +98,12 @@ fn in_doubt(
     sink: &SinkReport,
     since_ms: u64,
 ) -> Option<Finding> {
-    // A sink that hangs may yet deliver, and with no other sink a release would gain nothing.
+    // With no other sink a release would gain nothing.
     let has_standby = case
         .report
         .sinks_of(channel)
         .any(|other| other.trouble_since_ms.is_none());
-    if sink.in_doubt_events == 0 || sink.state == SinkState::Hanging || !has_standby {
+    if sink.in_doubt_events == 0 || case.report.state == AgentState::Hung || !has_standby {
         return None;
     }
     let (name, events) = (&sink.name, count(sink.in_doubt_events));

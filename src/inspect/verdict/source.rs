@@ -2,20 +2,20 @@
 
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use super::{Case, Cause, Finding, RISK_AT_INTAKE, Severity};
 use crate::channel::Fault;
 use crate::inspect::ends::SourceProblem;
 use crate::inspect::{SourceReport, SourceState};
-use crate::text::shell_word;
+use crate::text::{printable, shell_word};
 
 /// The files of a source that get a finding. Its `problems` have them all.
 const NAMED_FILES: usize = 3;
 
 pub(super) fn findings(case: Case, source: &SourceReport) -> Vec<Finding> {
-    let is_of_file =
-        |own: &&SourceProblem| own.subject.contains('/') && own.problem.fault != Fault::Mishaps;
-    let (files, others): (Vec<_>, Vec<_>) = source.problems.iter().partition(is_of_file);
+    let (files, others): (Vec<_>, Vec<_>) =
+        source.problems.iter().partition(|own| own.is_of_file());
     let named = files
         .iter()
         .take(NAMED_FILES)
@@ -38,9 +38,10 @@ fn unreadable(case: Case, own: &SourceProblem) -> Finding {
         own.problem.text.clone(),
         risk,
     );
-    let path = shell_word(&own.subject);
+    let real = unescaped(&own.subject);
+    let path = shell_word(&real);
 
-    let file = std::fs::metadata(&own.subject);
+    let file = real.metadata();
     let grant = match (&file, case.place.user) {
         (Err(error), _) if error.kind() == ErrorKind::NotFound => return finding,
         (Ok(file), Some(user)) if file.uid() == user => {
@@ -60,6 +61,22 @@ fn unreadable(case: Case, own: &SourceProblem) -> Finding {
     }
 }
 
+/// The file that a source has named in [`printable`] form.
+fn unescaped(shown: &str) -> PathBuf {
+    let path = Path::new(shown);
+    let is_it = |path: &PathBuf| printable(path.as_os_str().as_encoded_bytes()) == shown;
+    let dir = path.parent().filter(|_| shown.contains('\\'));
+    let entries = dir
+        .and_then(|dir| dir.read_dir().ok())
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries
+        .map(|entry| entry.path())
+        .find(is_it)
+        .unwrap_or(path.into())
+}
+
 fn other(case: Case, source: &SourceReport, own: &SourceProblem) -> Finding {
     let text = own.problem.text.clone();
     if own.problem.fault == Fault::Mishaps {
@@ -67,7 +84,7 @@ fn other(case: Case, source: &SourceReport, own: &SourceProblem) -> Finding {
         return Finding::new(Cause::SourceMishaps, Severity::Note, text, risk);
     }
     let advice = format!(
-        "Mend what the error names; or correct source {:?} in {}, and then",
+        "Mend what the error names; or correct source {:?} in {}",
         source.name,
         case.place.file()
     );
@@ -77,7 +94,7 @@ fn other(case: Case, source: &SourceReport, own: &SourceProblem) -> Finding {
         false => Severity::Note,
     };
     let finding = Finding::new(Cause::SourceFailing, severity, text, RISK_AT_INTAKE);
-    finding.of(&source.channels).remedy(advice, case.apply())
+    case.edit(finding.of(&source.channels), advice)
 }
 
 fn blocked(case: Case, source: &SourceReport) -> Option<Finding> {
@@ -113,12 +130,12 @@ fn blocked(case: Case, source: &SourceReport) -> Option<Finding> {
         .of(starved)
         .remedy(format!("Mend channel {:?}", sibling.name), None);
     let optional = format!(
-        "Or, if that may miss events, name it in the source's `selector.optional` in {}, and then",
+        "Or, if that may miss events, name it in the source's `selector.optional` in {}",
         case.place.file()
     );
     Some(if fails {
         finding
     } else {
-        finding.remedy(optional, case.apply())
+        case.edit(finding, optional)
     })
 }

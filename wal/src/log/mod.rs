@@ -175,6 +175,7 @@ impl Log {
         peers: Vec<LogId>,
         force_snapshot: bool,
     ) -> Result<Prepared, Error> {
+        self.leave_deleted_segment();
         let mut record = self.record(entry, epoch, peers);
         let record_bytes = codec::encode(&record).len() + size_of::<Place>();
         let sizes = || {
@@ -252,6 +253,18 @@ impl Log {
             self.shrunk = false;
         }
         record.appended.start
+    }
+
+    /// A sync of a file that somebody has deleted succeeds, and makes nothing durable. The snapshots
+    /// may have gone with it, so one is due.
+    fn leave_deleted_segment(&mut self) {
+        let is_gone = |active: &mut Active| {
+            let stat = self.view.disk.stat(&active.path);
+            stat.is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+        };
+        if self.active.take_if(is_gone).is_some() {
+            self.since_snapshot.0 = 16 * self.snapshot_bytes;
+        }
     }
 
     fn active(&self) -> &Active {

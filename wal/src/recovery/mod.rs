@@ -26,8 +26,30 @@ pub struct Surveyed {
     pub retired: bool,
     /// Whether replay has just found commits that it could not read.
     pub has_gaps: bool,
+    /// The live events whose segment is missing. The books do not know it yet.
+    pub missing_events: u64,
     /// The log, unless it is absent.
     pub view: Option<LogView>,
+}
+
+impl Surveyed {
+    /// The log of `view`, which this process is writing for the channel `name`.
+    pub fn in_use(name: &str, view: &LogView) -> Surveyed {
+        let files = segments_in(&*view.disk, &view.dir).ok();
+        let missing_events = view
+            .state()
+            .missing_from(files.as_deref().unwrap_or_default());
+        Surveyed {
+            name: name.to_owned(),
+            dir: view.dir.clone(),
+            retired: false,
+            has_gaps: false,
+            missing_events,
+            view: files
+                .is_none_or(|files| !files.is_empty())
+                .then(|| view.clone()),
+        }
+    }
 }
 
 /// Reads the state of every log of the store in `root`, and of those in `specs`, changing nothing.
@@ -50,6 +72,10 @@ pub fn survey(
         .filter(|log| log.found.is_some() || log.listed.is_some());
     let surveyed = existing.map(|log| Surveyed {
         retired: log.listed.is_some_and(|listed| listed.retired),
+        missing_events: log
+            .found
+            .as_ref()
+            .map_or(0, |(state, _)| state.missing_from(&log.segments)),
         has_gaps: log
             .found
             .as_ref()

@@ -50,6 +50,13 @@ pub enum Change {
     Purge(Ranges),
     /// These events leave, as the same round appends what becomes of them to this log or another.
     Move(Ranges),
+    /// As `Reject`, but by an operator, so it is no sign that sinks work.
+    SetAside {
+        /// The events.
+        events: Ranges,
+        /// Why.
+        reason: Rejection,
+    },
 }
 
 /// Why events are dead letters.

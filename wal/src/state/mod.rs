@@ -146,6 +146,18 @@ impl State {
         here.map(|(range, _)| range).collect()
     }
 
+    /// How many live events have a home that is not among `files`, which are in order and were listed
+    /// before this state was read. Later segments than those are not missed.
+    pub fn missing_from(&self, files: &[SegmentId]) -> u64 {
+        let is_missing = |id: &SegmentId| {
+            files.last().is_some_and(|last| id < last) && files.binary_search(id).is_err()
+        };
+        let missing = self.segments.iter().filter(|(id, _)| is_missing(id));
+        missing
+            .map(|(_, segment)| segment.live)
+            .fold(0, u64::saturating_add)
+    }
+
     /// Applies the commit that ends at `end`.
     pub fn apply(&mut self, record: &Record, end: Place, has_snapshot: bool) {
         let new = record.appended.start.max(self.next)..record.appended.end;
@@ -204,10 +216,7 @@ impl State {
                 add(&mut self.counters.possible_repeats, *possible_repeats);
             }
             Change::Reject { events, reason } => {
-                for range in self.pending.among(events).iter() {
-                    self.pending.remove(range.clone());
-                    self.dead.set(range, reason.clone());
-                }
+                self.reject(events, reason);
                 // Events that are rejected as they come say nothing of the sinks.
                 if events
                     .first()
@@ -220,6 +229,7 @@ impl State {
             Change::Skipped(events) => add(&mut self.counters.skipped, *events),
             Change::Damaged(damage) => self.suffer(damage),
             Change::Acknowledge => self.damage.clear(),
+            Change::SetAside { events, reason } => self.reject(events, reason),
             Change::Requeue(events) => {
                 if self.pending.is_empty() {
                     self.moved_on_ms = record.at_ms;
@@ -236,6 +246,13 @@ impl State {
                 add(&mut self.counters.moved, self.homes.among(events).count());
                 self.retire(events);
             }
+        }
+    }
+
+    fn reject(&mut self, events: &Ranges, reason: &Rejection) {
+        for range in self.pending.among(events).iter() {
+            self.pending.remove(range.clone());
+            self.dead.set(range, reason.clone());
         }
     }
 
