@@ -126,7 +126,11 @@ impl Inlet {
 
     /// The events that wait in its channels.
     pub fn backlog(&self) -> u64 {
-        (self.channels.iter().map(|channel| channel.queue.backlog())).sum()
+        (self
+            .channels
+            .iter()
+            .map(|channel| channel.view().state().pending.count()))
+        .sum()
     }
 
     /// Hands over events and the changes to the source's state, to be committed as one. It waits

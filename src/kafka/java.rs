@@ -49,18 +49,22 @@ const PASSED_TO_CONSUMER: [Passed; 9] = [
 ];
 
 /// Where librdkafka's defaults are slow, large or unlike Java's.
-const DEFAULTS: [(&str, &str); 7] = [
+const DEFAULTS: [(&str, &str); 8] = [
     ("client.id", "flume-wal"),
     ("connections.max.idle.ms", "540000"),
     ("enable.metrics.push", "false"),
     // A client that finds no broker is replaced, which is gentler.
     ("metadata.recovery.strategy", "none"),
+    ("reconnect.backoff.ms", "20"),
     ("reconnect.backoff.max.ms", "1000"),
     ("retry.backoff.ms", "10"),
     ("socket.keepalive.enable", "true"),
 ];
-const DEFAULTS_OF_CONSUMER: [(&str, &str); 2] =
-    [("allow.auto.create.topics", "true"), ("check.crcs", "true")];
+const DEFAULTS_OF_CONSUMER: [(&str, &str); 3] = [
+    ("allow.auto.create.topics", "true"),
+    ("max.partition.fetch.bytes", "4194304"),
+    ("check.crcs", "true"),
+];
 
 /// They tune what tunes itself here, or concern only a Java program.
 const IDLE: &str = "auto.include.jmx.reporter bootstrap.servers metric.reporters metrics.* \

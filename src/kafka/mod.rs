@@ -16,7 +16,7 @@ pub use java::refuse_stray_security;
 use login::Login;
 pub use news::{News, Trouble, code};
 pub use requests::{
-    LOOKUP_WAIT, ask, close, cluster_id, count_brokers, describe, is_moving, partitions,
+    LOOKUP_WAIT, ask, close, cluster_id, count_brokers, describe, is_moving, partitions, topic_ids,
 };
 use stores::Stores;
 
@@ -24,7 +24,7 @@ use stores::Stores;
 pub const KEY: &str = "key";
 /// The header that has the bytes of a key which is not UTF-8, so that [`KEY`] cannot.
 pub const KEY_HEX: &str = "keyHex";
-/// The record header in which a channel passes on [`crate::event::ORIGIN`].
+/// The record header in which a whole event passes on [`crate::event::ORIGIN`].
 pub const ORIGIN_ON_RECORD: &str = "flume-wal.origin";
 
 pub const SERVERS: Property<List> = Property::new(
@@ -116,9 +116,21 @@ pub fn check_topic(settings: &Settings, key: &str, name: &str) -> Result<(), Inv
     Err(settings.error(key, message, format!("use {TOPIC_RULE}")))
 }
 
-/// The value of [`crate::event::ORIGIN`] for what was read from `topic`.
-pub fn origin(cluster: &str, topic: &str) -> String {
-    format!("{cluster} {topic}")
+/// The value of [`crate::event::ORIGIN`] for what was read from `topic`, and had `earlier` there. It
+/// names this topic and the first, which the header `topic` still has.
+pub fn origins(earlier: Option<&str>, cluster: &str, topic: &str) -> String {
+    let first = earlier.and_then(|it| it.lines().next());
+    String::from_iter(
+        first
+            .into_iter()
+            .flat_map(|it| [it, "\n"])
+            .chain([cluster, " ", topic]),
+    )
+}
+
+/// Whether [`origins`] names this topic.
+pub fn is_among(origins: &str, cluster: &str, topic: &str) -> bool {
+    (origins.lines()).any(|origin| origin.rsplit_once(' ') == Some((cluster, topic)))
 }
 
 /// A name that no other agent, sink or claim has.

@@ -150,13 +150,6 @@ impl ClientContext for News {
                 heard.cause = Some(message.to_owned());
             }
             ("SASLREFRESH", Level::Error) => heard.of_login = Some(message.to_owned()),
-            ("OFFSET", Level::Warning) => {
-                return tracing::warn!(
-                    "Kafka no longer has the record that was to be read next, so reading goes on \
-                     from the oldest: {}",
-                    printable(message.as_bytes())
-                );
-            }
             _ => {}
         }
         tracing::debug!("librdkafka: {facility} {}", printable(message.as_bytes()));

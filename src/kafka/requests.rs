@@ -1,5 +1,8 @@
 //! Requests that producers and consumers both make, each with a limit on its time.
 
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString};
+use std::ptr;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -54,12 +57,23 @@ pub fn is_moving(code: Code) -> bool {
     )
 }
 
-/// The number of partitions of a topic, or why that is not known.
-pub fn partitions(topic: &MetadataTopic) -> Result<i32, Code> {
+/// What a topic has.
+pub struct Partitions {
+    pub count: i32,
+    /// Those that have a leader.
+    pub led: Vec<i32>,
+}
+
+/// The partitions of a topic, or why they are not known.
+pub fn partitions(topic: &MetadataTopic) -> Result<Partitions, Code> {
+    let led = topic.partitions().iter().filter(|it| it.leader() >= 0);
     match (topic.error(), topic.partitions().len() as i32) {
         (Some(error), _) => Err(error.into()),
         (None, 0) => Err(Code::LeaderNotAvailable),
-        (None, count) => Ok(count),
+        (None, count) => Ok(Partitions {
+            count,
+            led: led.map(|it| it.id()).collect(),
+        }),
     }
 }
 
@@ -68,21 +82,83 @@ pub fn describe<C: ClientContext>(
     client: &Client<C>,
     topic: &str,
     wait: Duration,
-) -> KafkaResult<Result<i32, Code>> {
+) -> KafkaResult<Result<Partitions, Code>> {
     let metadata = client.fetch_metadata(Some(topic), wait)?;
     let described = metadata.topics().first();
     Ok(described.map_or(Err(Code::UnknownTopicOrPartition), partitions))
 }
 
+/// Asks for the ids of those of `topics`, which are distinct, that are there. A topic that is made
+/// anew has another id; before Kafka 2.8 all have 0.
+pub fn topic_ids<C: ClientContext>(
+    client: &Client<C>,
+    topics: &[&str],
+    wait: Duration,
+) -> KafkaResult<BTreeMap<String, u128>> {
+    if topics.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let names = topics
+        .iter()
+        .map(|&name| CString::new(name))
+        .collect::<Result<Vec<_>, _>>()?;
+    let mut names = Vec::from_iter(names.iter().map(|name| name.as_ptr()));
+    let client = client.native_ptr();
+    // SAFETY: the client is valid, and the request copies the names. The collection, the queue and
+    // the event are ours, and are freed after their last use. A late answer goes with the queue.
+    unsafe {
+        let collection =
+            native::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
+        let queue = native::rd_kafka_queue_new(client);
+        native::rd_kafka_DescribeTopics(client, collection, ptr::null(), queue);
+        let event = native::rd_kafka_queue_poll(queue, wait.as_millis() as i32);
+        let ids = match (!event.is_null()).then(|| native::rd_kafka_event_error(event).into()) {
+            Some(Code::NoError) => Ok(read_ids(native::rd_kafka_event_DescribeTopics_result(
+                event,
+            ))),
+            code => Err(KafkaError::MetadataFetch(
+                code.unwrap_or(Code::OperationTimedOut),
+            )),
+        };
+        native::rd_kafka_event_destroy(event);
+        native::rd_kafka_queue_destroy(queue);
+        native::rd_kafka_TopicCollection_destroy(collection);
+        ids
+    }
+}
+
+/// # Safety
+/// `result` must be that of an event which is still there.
+unsafe fn read_ids(
+    result: *const native::rd_kafka_DescribeTopics_result_t,
+) -> BTreeMap<String, u128> {
+    let (mut ids, mut count) = (BTreeMap::new(), 0);
+    // SAFETY: the event owns the `count` descriptions, and the name and the id of each.
+    unsafe {
+        let topics = native::rd_kafka_DescribeTopics_result_topics(result, &mut count);
+        for topic in (0..count).map(|at| *topics.add(at)) {
+            if native::rd_kafka_TopicDescription_error(topic).is_null() {
+                let name = CStr::from_ptr(native::rd_kafka_TopicDescription_name(topic));
+                let id = native::rd_kafka_TopicDescription_topic_id(topic);
+                let high = native::rd_kafka_Uuid_most_significant_bits(id) as u64;
+                let low = native::rd_kafka_Uuid_least_significant_bits(id) as u64;
+                ids.insert(
+                    name.to_string_lossy().into_owned(),
+                    u128::from(high) << 64 | u128::from(low),
+                );
+            }
+        }
+    }
+    ids
+}
+
 /// Asks for the number of brokers, and for no topic but those that the client knows.
 pub fn count_brokers<C: ClientContext>(client: &Client<C>, wait: Duration) -> KafkaResult<usize> {
-    let mut metadata = std::ptr::null();
+    let mut metadata = ptr::null();
     let (client, wait_ms) = (client.native_ptr(), wait.as_millis() as i32);
     // SAFETY: the client is valid. On success `metadata` is ours, and is freed after its one use.
     unsafe {
-        match native::rd_kafka_metadata(client, 0, std::ptr::null_mut(), &mut metadata, wait_ms)
-            .into()
-        {
+        match native::rd_kafka_metadata(client, 0, ptr::null_mut(), &mut metadata, wait_ms).into() {
             Code::NoError => {
                 let count = (*metadata).broker_cnt as usize;
                 native::rd_kafka_metadata_destroy(metadata);

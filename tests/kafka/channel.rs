@@ -73,3 +73,29 @@ fn no_loop_arises_through_a_kafka_channel() {
         .drain();
     assert_eq!([from.values(), to.values()], [["a"], ["a"]]);
 }
+
+#[test]
+fn a_sink_does_not_feed_the_topic_of_its_own_channel() {
+    let (broker, topic) = (&CLUSTER.judge.broker, CLUSTER.judge.create("circle", "1"));
+    topic.produce("plain", [Record::of("a")]);
+    let channel = channel(broker, "circle", "parseAsFlumeEvent = false");
+    let mut site = Site::with_channel(NONE, &channel, &sink(broker, "circle", ""));
+    site.agent.drain();
+    site.assert_dead_letters(&[("a", "would go back")]);
+    assert_eq!(topic.values(), ["a"]);
+}
+
+#[test]
+fn latest_skips_what_was_there_but_none_of_the_agents_own_events() {
+    let topic = CLUSTER.judge.create("own", "1");
+    topic.append(50..55);
+    let channel = channel(
+        &topic.judge.broker,
+        "own",
+        "parseAsFlumeEvent = false\nreadSmallestOffset = false",
+    );
+    let mut site = Site::with_channel(FILE, &channel, FILE);
+    site.input.append(0..10);
+    site.agent.drain();
+    site.output.tally(10).assert_exact();
+}

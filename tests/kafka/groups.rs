@@ -74,22 +74,42 @@ fn a_collector_whose_channel_is_full_hands_over_what_it_has_not_stored() {
     assert_shared_exactly(&sites, 2000);
 }
 
+/// The larger backlog also uses up what a source may have in flight.
 #[test]
 fn a_collector_that_cannot_go_on_leaves_the_group_until_it_has_room() {
-    let topic = CLUSTER.judge.create("stalled", "2");
-    let more =
-        "kafka.consumer.session.timeout.ms = 6000\nkafka.consumer.max.poll.interval.ms = 6000";
-    let mut site = collector(&topic, more, "type = file\ncapacity = 20000");
-    site.output.block();
-    topic.append(0..100_000);
-    site.agent.start();
-    site.agent
-        .wait_until("it leaves", |agent| agent.log().contains("has left group"));
-    wait_for_members(&topic, &[]);
-    assert_eq!(
-        topic.lag("stalled"),
-        100_000 - site.agent.books("c1").accepted_events
+    for (events, capacity) in [(2000, 500), (100_000, 20_000)] {
+        let topic = CLUSTER.judge.create(&format!("stalled-{events}"), "2");
+        let channel = format!("type = file\ncapacity = {capacity}");
+        let mut site = collector(
+            &topic,
+            "kafka.consumer.max.poll.interval.ms = 4000",
+            &channel,
+        );
+        site.output.block();
+        topic.append(0..events);
+        site.agent.start();
+        site.wait_until_told(&["has left group"]);
+        wait_for_members(&topic, &[]);
+        assert_eq!(
+            topic.lag(&topic.name),
+            events - site.agent.books("c1").accepted_events
+        );
+        site.output.unblock();
+        assert_shared_exactly(&[site], events);
+    }
+}
+
+#[test]
+fn a_copy_of_a_stopped_store_is_a_member_of_its_own() {
+    let topic = CLUSTER.judge.create("cloned", "2");
+    let mut sites = [(); 2].map(|()| collector(&topic, "", "type = file"));
+    sites[0].agent.drain();
+    sites[1].copy_store_of(&sites[0]);
+    sites.iter_mut().for_each(|site| site.agent.start());
+    wait_for_members(&topic, &[1, 1]);
+    assert!(
+        sites
+            .iter()
+            .all(|site| !site.agent.log().contains("Fenced"))
     );
-    site.output.unblock();
-    assert_shared_exactly(&[site], 100_000);
 }

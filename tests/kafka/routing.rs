@@ -214,3 +214,28 @@ fn kafka_to_kafka_never_writes_back_and_keeps_binary_keys() {
         ["abc", "a", "b"]
     );
 }
+
+#[test]
+fn a_whole_event_does_not_go_back_to_the_topic_of_an_earlier_hop() {
+    let (broker, whole) = (&CLUSTER.judge.broker, "useFlumeEventFormat = true");
+    let topics = ["hop-1", "hop-2", "hop-3"].map(|name| CLUSTER.judge.create(name, "1"));
+    topics[0].produce("plain", [Record::of("a")]);
+    Site::new(&source(broker, "hop-1", ""), &sink(broker, "hop-2", whole))
+        .agent
+        .drain();
+    assert_eq!(topics[1].records().len(), 1);
+    Site::new(&source(broker, "hop-2", whole), &sink(broker, "hop-3", ""))
+        .agent
+        .drain();
+    assert_eq!([topics[0].values(), topics[2].values()], [["a"], ["a"]]);
+}
+
+#[test]
+fn deleting_one_topic_does_not_hold_up_another() {
+    let mut site = ship("day-%{day}", "", &["a day=1"]);
+    CLUSTER.judge.order("delete day-1");
+    site.post(["b day=2"]);
+    site.wait_until_settled(2);
+    assert!(!site.agent.log().contains("store a marker"));
+    assert_eq!(CLUSTER.judge.topic("day-2").values(), ["b"]);
+}

@@ -1,7 +1,5 @@
 //! The sink under kills, lost replies and late requests.
 
-use std::process::Command;
-
 use harness::{KillLoop, Readback, scaled, while_feeding};
 
 use crate::cluster::CLUSTER;
@@ -54,6 +52,20 @@ fn a_kill_at_any_request_of_a_transaction_is_cleared_up() {
         site.wait_until_settled(sent);
     }
     assert_exact(&site, &topic, sent);
+}
+
+#[test]
+fn a_backlog_that_fills_the_queue_survives_a_failure_in_the_middle_of_a_transaction() {
+    let (mut site, relay, topic) = at_work("backlog", "");
+    site.agent.terminate();
+    site.input.append(10..200_000);
+    relay.spoil(relay::PRODUCE, Mishap::LostReply, true, || {
+        site.agent.start()
+    });
+    site.wait_for_reason("Kafka does not");
+    relay.heal();
+    site.wait_until_settled(200_000);
+    assert_exact(&site, &topic, 200_000);
 }
 
 #[test]
@@ -177,11 +189,7 @@ fn two_copies_of_a_store_stop_fencing_each_other() {
     });
     sites[0].input.append(0..1);
     sites[0].agent.drain();
-    let mut copy = Command::new("cp");
-    copy.arg("-a")
-        .arg(sites[0].agent.data_dir())
-        .arg(&*sites[1].dir);
-    assert!(copy.status().unwrap().success());
+    sites[1].copy_store_of(&sites[0]);
     sites.iter_mut().for_each(|site| site.agent.start());
     for number in 1..9 {
         sites[number as usize % 2].input.append(number..number + 1);

@@ -1,6 +1,7 @@
 //! The agents of these tests.
 
 use std::ops::Range;
+use std::process::Command;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -78,6 +79,12 @@ impl Site {
             FILE => config.sink("k1", "c1", &self.output.properties()),
             sink => config.sink("k1", "c1", sink),
         });
+    }
+
+    pub fn copy_store_of(&self, other: &Site) {
+        let mut copy = Command::new("cp");
+        copy.arg("-a").arg(other.agent.data_dir()).arg(&*self.dir);
+        assert!(copy.status().unwrap().success());
     }
 
     /// Posts events, each written as its body and then `name=value` for each header.

@@ -1,9 +1,9 @@
 //! What one source reads, and from where.
 
-use harness::{KillLoop, Readback, event, scaled, wait_until, while_feeding};
+use harness::{Config, KillLoop, Readback, event, scaled, wait_until, while_feeding};
 
 use crate::cluster::CLUSTER;
-use crate::judge::{Record, assert_each_once};
+use crate::judge::{Record, Topic, assert_each_once};
 use crate::relay::{self, Mishap};
 use crate::site::{FILE, NONE, Site, Slow, source};
 
@@ -137,33 +137,87 @@ fn latest_means_from_the_first_run_on_in_any_topic_or_partition() {
     assert_each_once(&site.output.tally(40));
 }
 
+const NO_CREATION: &str = "kafka.consumer.allow.auto.create.topics = false";
+
+/// Deletes the topic, and makes it again.
+fn remake(name: &str) -> Topic {
+    CLUSTER.judge.order(&format!("delete {name}"));
+    let order = format!("create {name} 1");
+    wait_until("the name is free", || {
+        CLUSTER.judge.try_order(&order, Vec::new()).is_ok()
+    });
+    CLUSTER.judge.topic(name)
+}
+
 #[test]
 fn a_topic_that_was_made_anew_is_read_from_its_start() {
-    let mut site = reading(
-        "anew",
-        "kafka.consumer.allow.auto.create.topics = false",
-        FILE,
-    );
-    for numbers in [0..10, 10..40, 40..45] {
-        wait_until("the name is free", || {
-            CLUSTER.judge.try_order("create anew 1", Vec::new()).is_ok()
-        });
-        CLUSTER.judge.topic("anew").append(numbers.clone());
-        site.agent.start();
-        site.wait_until_settled(numbers.end);
-        site.agent.terminate();
-        CLUSTER.judge.order("delete anew");
+    CLUSTER.judge.create("anew", "1").append(900..905);
+    let more = format!("{NO_CREATION}\nkafka.consumer.auto.offset.reset = latest");
+    let mut site = reading("anew", &more, FILE);
+    site.agent.drain();
+    // While it is stopped: before it has read anything, and then with fewer records than before.
+    for numbers in [0..10, 10..15] {
+        remake("anew").append(numbers);
+        site.agent.drain();
     }
-    site.output.tally(45).assert_exact();
+    site.agent.start();
+    CLUSTER.judge.topic("anew").append(15..20);
+    site.wait_until_settled(20);
+    remake("anew").append(20..50);
+    site.wait_until_settled(50);
+    // It tells the group of its old offset once more as it stops.
+    let topic = remake("anew");
+    site.agent.terminate();
+    topic.append(50..100);
+    site.agent.drain();
+    site.output.tally(100).assert_exact();
+}
+
+#[test]
+fn a_further_topic_and_a_new_name_leave_the_others_as_they_were() {
+    let [first, _] = ["first", "second"].map(|name| CLUSTER.judge.create(name, "1"));
+    let latest = "kafka.consumer.auto.offset.reset = latest\n";
+    let mut site = reading("first", latest, FILE);
+    site.agent.drain();
+    first.append(0..10);
+    site.agent.drain();
+    first.judge.order("rewind first first");
+    first.judge.order("grow first 2");
+    first.append(10..30);
+    let both = source(
+        &first.judge.broker,
+        "first",
+        &format!("{latest}kafka.topics = first, second"),
+    );
+    let config = Config::new()
+        .source("renamed", "c1", &both)
+        .channel("c1", "type = file");
+    site.agent
+        .configure(&config.sink("k1", "c1", &site.output.properties()));
+    site.agent.drain();
+    assert_each_once(&site.output.tally(30));
+}
+
+#[test]
+fn offsets_that_are_gone_are_reported() {
+    let topic = CLUSTER.judge.create("trimmed", "1");
+    let mut site = reading("trimmed", "", FILE);
+    topic.append(0..5);
+    site.agent.drain();
+    topic.append(100..107);
+    topic.append(5..10);
+    topic.judge.order("trim trimmed 12");
+    topic.judge.order("delete-groups trimmed");
+    site.agent.start();
+    site.wait_until_told(&["topic trimmed, 7 offsets were deleted before they were read"]);
+    site.wait_until_settled(10);
+    site.output.tally(10).assert_exact();
+    assert!(site.agent.log().contains("the group has no offset"));
 }
 
 #[test]
 fn a_topic_that_is_not_there_is_reported_and_then_read() {
-    let mut site = reading(
-        "later",
-        "kafka.consumer.allow.auto.create.topics = false",
-        FILE,
-    );
+    let mut site = reading("later", NO_CREATION, FILE);
     site.agent.start();
     site.wait_until_told(&["topic later is read once it exists"]);
     CLUSTER.judge.create("later", "1").append(0..5);

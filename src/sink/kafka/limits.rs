@@ -3,13 +3,12 @@
 //! A broker refuses a whole batch for its size, and tells neither its limit nor who is at fault. So
 //! batches are halved until they pass, or until the record at fault is alone in one.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use rdkafka::error::RDKafkaErrorCode as Code;
-use wal::Sequence;
 
-use super::load::{Load, Record};
+use super::setback::{Failed, Failures};
 use super::{Rejected, reject};
 
 /// A little less than what a broker takes by default.
@@ -56,43 +55,39 @@ impl Limits {
         }
     }
 
-    /// Gives those of the records that `failed` which can never go. With `None`, the failure has
+    /// Gives those of the records in `failures` which can never go. With `None`, the failure has
     /// another cause; otherwise the next try will get further.
-    pub fn learn(&mut self, load: &Load, failed: &BTreeMap<Sequence, Code>) -> Option<Rejected> {
+    pub fn learn(&mut self, failures: &Failures) -> Option<Rejected> {
         let (mut rejected, mut suspects) = (Rejected::new(), Vec::new());
-        for record in load.records() {
-            let topic = &load.topics[record.route.topic];
-            match failed.get(&record.number) {
-                Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) => {
-                    suspects.push(record)
+        for (&number, failed) in failures {
+            match failed.code {
+                Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
+                    suspects.push((number, failed))
                 }
-                Some(Code::InvalidRecord | Code::InvalidTimestamp) => {
+                Code::InvalidRecord | Code::InvalidTimestamp => {
                     let why = format!(
-                        "topic {topic} refuses it as invalid, as it would a time that is out of its \
-                         range or, if it is compacted, a record with no key"
+                        "topic {} refuses it as invalid, as it would a time that is out of its \
+                         range or, if it is compacted, a record with no key",
+                        failed.topic
                     );
-                    reject(&mut rejected, record.number, &why);
+                    reject(&mut rejected, number, &why);
                 }
                 _ => {}
             }
         }
-        let was_alone = |record: &Record| suspects.len() == 1 || record.bytes() >= self.batch_bytes;
-        let (guilty, unclear): (Vec<Record>, Vec<_>) =
-            suspects.iter().copied().partition(was_alone);
-        for record in guilty {
-            let topic = &load.topics[record.route.topic];
-            reject(
-                &mut rejected,
-                record.number,
-                &self.explain(topic, record.bytes()),
-            );
-            self.remember(topic, record.bytes());
+        let (is_sole, mut unclear_bytes) = (suspects.len() == 1, 0);
+        for (number, Failed { topic, bytes, .. }) in suspects {
+            if is_sole || *bytes >= self.batch_bytes {
+                reject(&mut rejected, number, &self.explain(topic, *bytes));
+                self.remember(topic, *bytes);
+            } else {
+                unclear_bytes += bytes;
+            }
         }
-        if !unclear.is_empty() {
-            let bytes: usize = unclear.iter().map(Record::bytes).sum();
-            self.batch_bytes = (self.batch_bytes.min(bytes) / 2).max(1);
+        if unclear_bytes > 0 {
+            self.batch_bytes = (self.batch_bytes.min(unclear_bytes) / 2).max(1);
         }
-        (!unclear.is_empty() || !rejected.is_empty()).then_some(rejected)
+        (unclear_bytes > 0 || !rejected.is_empty()).then_some(rejected)
     }
 
     fn remember(&mut self, topic: &str, bytes: usize) {

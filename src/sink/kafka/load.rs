@@ -189,7 +189,7 @@ impl Router {
                 .ok_or("the header for its partition is not the number of one")?,
             None => self.partition.unwrap_or(ANY_PARTITION),
         };
-        let is_input = |topic: &str| origin.is_some_and(|it| it == kafka::origin(cluster, topic));
+        let is_input = |topic: &str| origin.is_some_and(|it| kafka::is_among(it, cluster, topic));
         let (name, is_configured) = match chosen.filter(|topic| !is_input(topic)) {
             Some(name) => (name, self.topic.constant() == Some(name)),
             None => (usual?, is_configured),
@@ -287,13 +287,20 @@ fn in_avro(batch: &Batch) -> Batch {
 }
 
 impl Load {
-    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        self.parcels.iter().flat_map(Parcel::records)
-    }
-
-    /// The topic of the first record, if there is any.
-    pub fn first_topic(&self) -> Option<&str> {
-        Some(&self.topics[self.records().next()?.route.topic])
+    /// The topics that have records.
+    pub fn used_topics(&self) -> Vec<&str> {
+        let routes = self
+            .parcels
+            .iter()
+            .flat_map(|parcel| parcel.routes.iter().flatten());
+        let mut is_used = vec![false; self.topics.len()];
+        routes.for_each(|route| is_used[route.topic] = true);
+        let used = self
+            .topics
+            .iter()
+            .zip(is_used)
+            .filter(|(_, is_used)| *is_used);
+        used.map(|(topic, _)| topic.as_str()).collect()
     }
 }
 
@@ -341,11 +348,14 @@ impl<'a> Record<'a> {
         headers.filter_map(|(name, column)| Some((name.as_str(), self.cell(Some(column))?)))
     }
 
-    /// At most its size in a batch of its own.
     pub fn bytes(&self) -> usize {
-        let headers = self.headers();
-        let headers: usize =
-            (headers.map(|(name, value)| name.len() + value.len() + HEADER_OVERHEAD)).sum();
-        RECORD_OVERHEAD + self.value.len() + self.text_key().map_or(0, <[u8]>::len) + headers
+        let headers = self.headers().map(|(name, value)| name.len() + value.len());
+        size(self.value, self.text_key(), headers)
     }
+}
+
+/// At most the size of a record in a batch of its own, given the bytes of each of its headers.
+pub fn size(value: &[u8], key: Option<&[u8]>, headers: impl Iterator<Item = usize>) -> usize {
+    let headers: usize = headers.map(|bytes| bytes + HEADER_OVERHEAD).sum();
+    RECORD_OVERHEAD + value.len() + key.map_or(0, <[u8]>::len) + headers
 }

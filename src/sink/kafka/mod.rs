@@ -7,6 +7,8 @@
 mod limits;
 mod load;
 mod producer;
+mod queue;
+mod setback;
 mod settings;
 mod transactions;
 
@@ -22,20 +24,30 @@ use wal::{Ranges, Sequence, codec};
 use super::{
     Appetite, Counter, Events, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage,
 };
-use crate::kafka::{self, Client};
+use crate::kafka::{self, Client, Trouble};
 
 use limits::Limits;
 use load::{Load, Router};
 use producer::Producer;
+use setback::Setback;
 pub use settings::{KAFKA, OF_CHANNEL, for_channel};
 use transactions::{Mark, Transactions};
 
-/// A transaction has a fixed cost of some round trips, so one takes much of a backlog.
-const CLAIM_BYTES: usize = 16 << 20;
-const CLAIM_EVENTS: u64 = 100_000;
+/// What is read from the log while the last piece is on its way to the brokers.
+const PIECE_BYTES: usize = 1 << 20;
+/// Without transactions nothing is sent before it is claimed, so a claim is one larger piece.
+const PLAIN_PIECE_BYTES: usize = 16 << 20;
+const PIECE_EVENTS: u64 = 100_000;
+
+/// A transaction costs several round trips, so it takes in a backlog for this long.
+const FILL_TIME: Duration = Duration::from_millis(500);
+/// After a piece of this size it waits so long for another. After a smaller one it ends at once.
+const BUSY_BYTES: usize = 256 << 10;
+const LINGER_MS: u64 = 10;
 
 /// Claims shrink while they take longer than this, so that a slow link still ends each in time.
 const CLAIM_TIME: Duration = Duration::from_secs(3);
+const CLAIM_EVENTS: u64 = 4_000_000;
 
 /// How often an idle sink listens to its producer.
 const LISTEN_MS: u64 = 30_000;
@@ -61,7 +73,7 @@ struct Kafka {
     id_prefix: Option<String>,
     patience: Duration,
     session: Option<Session>,
-    staged: Option<Load>,
+    work: Option<Work>,
     /// Whether somebody else has used our id, as a copy of this store would.
     was_fenced: bool,
     /// The most events in the next claim.
@@ -77,6 +89,20 @@ struct Session {
     transactions: Option<Transactions>,
 }
 
+/// The events of the next claim, or of the one that is open.
+struct Work {
+    events: Ranges,
+    began: Instant,
+    way: Way,
+}
+
+enum Way {
+    /// They are in this transaction, or on their way into it.
+    Transaction(Mark),
+    /// They are yet to be sent.
+    Plain(Load),
+}
+
 impl Sink for Kafka {
     fn guarantee(&self) -> Guarantee {
         match self.id_prefix {
@@ -88,9 +114,13 @@ impl Sink for Kafka {
     }
 
     fn appetite(&self, _: &dyn Disk) -> Appetite {
+        let staged = self.work.as_ref().map_or(0, |work| work.events.count());
         Appetite {
-            events: self.window,
-            bytes: CLAIM_BYTES,
+            events: PIECE_EVENTS.min(self.window.saturating_sub(staged)),
+            bytes: self
+                .id_prefix
+                .as_ref()
+                .map_or(PLAIN_PIECE_BYTES, |_| PIECE_BYTES),
             claims: 1,
         }
     }
@@ -99,66 +129,82 @@ impl Sink for Kafka {
         self.due_ms
     }
 
-    /// Connects ahead of the first event, which also aborts what a killed agent left open.
+    /// An idle sink connects ahead of its events, which also aborts what a killed agent left open.
     fn tick(&mut self, stage: &mut Stage) -> Result<(), Failure> {
-        self.session = Some(self.take_session(stage)?);
+        if self.work.is_none() {
+            self.session = Some(self.take_session(stage)?);
+        }
+        self.flush(stage)
+    }
+
+    fn flush(&mut self, stage: &mut Stage) -> Result<(), Failure> {
+        if let Some(Work { events, way, .. }) = &self.work {
+            let token = match way {
+                Way::Transaction(mark) => Token::Transaction(mark.clone()),
+                Way::Plain(_) => Token::AtLeastOnce,
+            };
+            stage.claim(events.clone(), codec::encode(&token));
+        }
+        self.due_ms = self.due_ms.and(Some(stage.disk().ticks_ms() + LISTEN_MS));
         Ok(())
     }
 
     fn stage(&mut self, events: Events, stage: &mut Stage) -> Result<(), Failure> {
         let mut session = self.take_session(stage)?;
-        let (load, rejected) = (self.router).load(&events, &mut session.producer, &self.limits)?;
-        if let Some(topic) = load.first_topic() {
-            let token = match &mut session.transactions {
-                Some(it) => Token::Transaction(it.mark(&session.producer, &self.client, topic)?),
-                None => Token::AtLeastOnce,
-            };
-            stage.claim(load.numbers.clone(), codec::encode(&token));
-            self.staged = Some(load);
-        }
-
-        for (reason, events) in rejected {
-            stage.reject(events, reason);
-        }
+        let may_go_on = match self
+            .router
+            .load(&events, &mut session.producer, &self.limits)
+        {
+            Ok((load, rejected)) => {
+                rejected
+                    .into_iter()
+                    .for_each(|(why, events)| stage.reject(events, why));
+                self.add(&mut session, load)? && events.bytes() >= BUSY_BYTES
+            }
+            // What is in the transaction need not wait for these.
+            Err(_) if self.work.is_some() => {
+                stage.put_back(events.numbers());
+                false
+            }
+            Err(failure) => return Err(failure),
+        };
         self.session = Some(session);
-        Ok(())
+        self.due_ms = Some(stage.disk().ticks_ms() + LINGER_MS);
+        if may_go_on { Ok(()) } else { self.flush(stage) }
     }
 
     fn finish(&mut self, claim: &mut OpenClaim) -> Result<Outcome, Failure> {
-        let mark = match codec::decode(claim.token()) {
-            Some(Token::Transaction(mark)) => Some(mark),
-            Some(Token::AtLeastOnce) | None => None,
+        let Some((work, mut session)) = self.work.take().zip(self.session.take()) else {
+            return match codec::decode(claim.token()) {
+                Some(Token::Transaction(mark)) => self.look_up(&mark),
+                Some(Token::AtLeastOnce) | None => Ok(Outcome::Unknown),
+            };
         };
-        let Some((load, mut session)) = self.staged.take().zip(self.session.take()) else {
-            return mark.map_or(Ok(Outcome::Unknown), |mark| self.look_up(&mark));
-        };
-        let (began, events) = (Instant::now(), load.numbers.count());
+        let (producer, events) = (&session.producer, work.events.count());
         // It stays this small unless all goes well.
         let window = std::mem::replace(&mut self.window, events.div_ceil(4));
-        match mark.as_ref().zip(session.transactions.as_mut()) {
-            Some((mark, transactions)) => {
-                let producer = &session.producer;
-                if let Err(setback) = transactions.fill(producer, &load, mark) {
-                    return self.give_up(claim, &load, setback, Progress::default());
+        match (&work.way, &mut session.transactions) {
+            (Way::Transaction(mark), Some(transactions)) => {
+                if let Err(setback) = transactions.seal(producer, mark) {
+                    return self.give_up(claim, setback, Progress::default());
                 }
                 // From here on only the marker can tell.
-                transactions.commit(producer, mark).map_err(|trouble| {
-                    self.was_fenced = trouble.code == Code::Fenced;
-                    trouble.failure()
-                })?;
+                (transactions.commit(producer, mark)).map_err(|trouble| self.fail(trouble))?;
             }
-            None => {
-                if let Err(setback) = session.producer.send(&load) {
-                    let progress = setback.progress(&load);
-                    return self.give_up(claim, &load, setback, progress);
+            (Way::Transaction(_), None) => unreachable!("the session has made the mark"),
+            (Way::Plain(load), _) => {
+                producer.send(load);
+                if let Err(setback) = producer.flush() {
+                    let progress = setback.progress(&work.events);
+                    return self.give_up(claim, setback, progress);
                 }
             }
         }
-        claim.meter().add(
-            Counter::KafkaEventSendTimer,
-            began.elapsed().as_millis() as u64,
-        );
-        self.window = match began.elapsed() < CLAIM_TIME {
+        let took = work.began.elapsed();
+        claim
+            .meter()
+            .add(Counter::KafkaEventSendTimer, took.as_millis() as u64);
+        self.window = match took < CLAIM_TIME {
             true => CLAIM_EVENTS.min(2 * window),
             false => events.div_ceil(2),
         };
@@ -167,20 +213,55 @@ impl Sink for Kafka {
     }
 
     fn reset(&mut self) {
-        (self.session, self.staged) = (None, None);
+        (self.session, self.work) = (None, None);
     }
 }
 
 impl Kafka {
+    /// Adds `load` to the next claim, and tells whether that could take more.
+    fn add(&mut self, session: &mut Session, load: Load) -> Result<bool, Failure> {
+        if load.numbers.is_empty() {
+            return Ok(false);
+        }
+        let (producer, began) = (&session.producer, Instant::now());
+        let Some(transactions) = &mut session.transactions else {
+            let (events, way) = (load.numbers.clone(), Way::Plain(load));
+            self.work = Some(Work { events, began, way });
+            return Ok(false);
+        };
+        let work = match self.work.take() {
+            Some(work) => work,
+            None => Work {
+                way: Way::Transaction(transactions.begin(
+                    producer,
+                    &self.client,
+                    &load.used_topics(),
+                )?),
+                events: Ranges::default(),
+                began: Instant::now(),
+            },
+        };
+        let work = self.work.insert(work);
+        work.events.extend(load.numbers.iter());
+        producer.send(&load);
+        let has_room = work.events.count() < self.window && work.began.elapsed() < FILL_TIME;
+        Ok(has_room && !producer.has_failed())
+    }
+
     /// The session so far, unless it is unfit for another claim, or else a new one.
     fn take_session(&mut self, stage: &Stage) -> Result<Session, Failure> {
-        let session = match self.session.take().filter(|it| it.producer.is_fit()) {
-            Some(session) => session,
-            None => self.connect(self.transactional_id(stage)?)?,
-        };
+        let is_kept = |session: &Session| self.work.is_some() || session.producer.is_fit();
+        if let Some(session) = self.session.take().filter(is_kept) {
+            return Ok(session);
+        }
+        let id = self.transactional_id(stage)?;
         self.was_fenced = false;
-        self.due_ms = Some(stage.disk().ticks_ms() + LISTEN_MS);
-        Ok(session)
+        let producer = self.producer(id.as_deref())?;
+        let transactions = id.map(|id| Transactions::open(&producer, id)).transpose()?;
+        Ok(Session {
+            producer,
+            transactions,
+        })
     }
 
     fn transactional_id(&self, stage: &Stage) -> Result<Option<String>, Failure> {
@@ -197,15 +278,6 @@ impl Kafka {
             }
         };
         Ok(Some(format!("{prefix}-{random}")))
-    }
-
-    fn connect(&self, id: Option<String>) -> Result<Session, Failure> {
-        let producer = self.producer(id.as_deref())?;
-        let transactions = id.map(|id| Transactions::open(&producer, id)).transpose()?;
-        Ok(Session {
-            producer,
-            transactions,
-        })
     }
 
     fn producer(&self, id: Option<&str>) -> Result<Producer, Failure> {
@@ -229,14 +301,12 @@ impl Kafka {
     fn give_up(
         &mut self,
         claim: &mut OpenClaim,
-        load: &Load,
-        setback: producer::Setback,
+        setback: Setback,
         mut progress: Progress,
     ) -> Result<Outcome, Failure> {
         claim.meter().add(Counter::RollbackCount, 1);
-        self.was_fenced = setback.trouble.code == Code::Fenced;
-        let result = match self.limits.learn(load, &setback.failed) {
-            None => Err(setback.trouble.failure()),
+        let result = match self.limits.learn(&setback.failed) {
+            None => Err(self.fail(setback.trouble)),
             Some(rejected) if rejected.is_empty() => Ok(()),
             Some(rejected) => claim.check_dead_letter_room().map(|()| {
                 let by_reason = rejected.into_iter().map(|(why, events)| (events, why));
@@ -245,6 +315,16 @@ impl Kafka {
         };
         claim.end_at(progress);
         result.map(|()| Outcome::NotDone)
+    }
+
+    fn fail(&mut self, trouble: Trouble) -> Failure {
+        self.was_fenced = trouble.code == Code::Fenced;
+        let cause = "The transaction has timed out, or another agent runs on a copy of this store; \
+                     the next has a new id";
+        match self.was_fenced {
+            true => trouble.advise(cause).failure(),
+            false => trouble.failure(),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A producer, and what it knows of the cluster's topics.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ffi::CString;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
@@ -11,16 +11,12 @@ use rdkafka::bindings as native;
 use rdkafka::client::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{
-    BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext, PurgeConfig,
-};
-use rdkafka::types::RDKafkaRespErr;
+use rdkafka::producer::{BaseProducer, DeliveryResult, Producer as _, ProducerContext};
 use wal::Sequence;
 
 use super::Limits;
-use super::load::{Load, Record, Route};
-use crate::channel::{Failure, Progress};
+use super::setback::{Failed, Failures};
+use crate::channel::Failure;
 use crate::kafka::{self, Client, LOOKUP_WAIT, News, Trouble, code};
 
 /// How long a topic that was asked for may take to come into being.
@@ -35,8 +31,11 @@ const DOWN_WAIT: Duration = Duration::from_secs(2);
 /// librdkafka never forgets a topic, so a producer that has seen this many is replaced.
 const MAX_TOPICS: usize = 10_000;
 
-/// Records that go to librdkafka in one call.
-const RUN_RECORDS: usize = 1024;
+/// How long the partitions of a topic are believed.
+const TOPIC_AGE: Duration = Duration::from_secs(60);
+
+/// What may be on its way to the brokers.
+const QUEUE_BYTES: usize = 6 << 20;
 
 pub struct Producer {
     /// They must go before `native` does.
@@ -52,20 +51,16 @@ pub struct Producer {
 #[derive(Default)]
 pub struct Context {
     news: News,
-    /// The records that were not acknowledged, by the numbers of their events.
-    failed: Mutex<BTreeMap<Sequence, Code>>,
-}
-
-/// Some records of a load have failed, or a request about them.
-pub struct Setback {
-    pub trouble: Trouble,
-    pub failed: BTreeMap<Sequence, Code>,
+    pub failed: Mutex<Failures>,
 }
 
 struct Topic {
     handle: NonNull<native::rd_kafka_topic_t>,
     /// The last answer about its partitions.
     found: Option<Result<i32, Code>>,
+    /// Those that had a leader, and when.
+    led: Vec<i32>,
+    asked: Instant,
 }
 
 // SAFETY: librdkafka lets any thread use a topic's handle.
@@ -87,12 +82,16 @@ impl Producer {
         patience: Duration,
     ) -> Result<Producer, Failure> {
         let mut config = client.config()?;
+        let queue_kib = QUEUE_BYTES.max(2 * limits.record_bytes) >> 10;
         config
             .set("acks", "all")
             .set("partitioner", "murmur2_random")
             .set("delivery.report.only.error", "true")
-            // The size of a claim bounds the queue, and the sink has judged each record's size.
-            .set("queue.buffering.max.messages", "0")
+            // A record that has lingered makes librdkafka spin while its partition awaits an answer.
+            // So batches go when they are full or are flushed.
+            .set("linger.ms", "900")
+            .set("queue.buffering.max.kbytes", queue_kib.to_string())
+            // The sink has judged each record's size.
             .set(
                 "message.max.bytes",
                 (limits.record_bytes + 1000).to_string(),
@@ -123,7 +122,8 @@ impl Producer {
         &self.native.context().news
     }
 
-    fn listen(&self) {
+    /// Serves what librdkafka has to say.
+    pub fn listen(&self) {
         self.news().catch_up(|| self.native.poll(Duration::ZERO));
     }
 
@@ -169,8 +169,10 @@ impl Producer {
         };
         let mut coming = Vec::new();
         for &(name, partition) in wanted {
-            let known = self.topics.get(name).and_then(|topic| topic.found);
-            let suffices = matches!(known, Some(Ok(count)) if partition < count);
+            let topic = self.topics.get(name);
+            let known = topic.and_then(|topic| topic.found);
+            let suffices = matches!(known, Some(Ok(count)) if partition < count)
+                && topic.is_some_and(|topic| topic.asked.elapsed() < TOPIC_AGE);
             if !suffices && is_coming(self.describe(name)?) && known.is_none() {
                 coming.push(name);
             }
@@ -204,120 +206,29 @@ impl Producer {
                 Topic {
                     handle,
                     found: None,
+                    led: Vec::new(),
+                    asked: Instant::now(),
                 },
             );
         }
-        let found = (self.ask(LOOKUP_WAIT, |wait| kafka::describe(client, name, wait)))
+        let described = (self.ask(LOOKUP_WAIT, |wait| kafka::describe(client, name, wait)))
             .map_err(|error| self.trouble("answer", code(&error)).failure())?;
-        (self.topics.entry(name.to_owned())).and_modify(|topic| topic.found = Some(found));
+        let found = described.as_ref().map(|it| it.count).map_err(|&code| code);
+        if let Some(topic) = self.topics.get_mut(name) {
+            (topic.found, topic.asked) = (Some(found), Instant::now());
+            topic.led = described.map(|it| it.led).unwrap_or_default();
+        }
         Ok(found)
     }
 
-    /// Sends `load`, and returns once each record is acknowledged or has failed.
-    pub fn send(&self, load: &Load) -> Result<(), Setback> {
-        let mut run = Vec::with_capacity(RUN_RECORDS);
-        for parcel in &load.parcels {
-            if !parcel.is_plain() {
-                (parcel.records()).for_each(|record| self.send_one(load, record));
-                continue;
-            }
-            for record in parcel.records() {
-                let strays = |first: &Record| first.route != record.route;
-                if run.len() == RUN_RECORDS || run.first().is_some_and(strays) {
-                    self.send_run(load, &mut run);
-                }
-                run.push(record);
-            }
-            self.send_run(load, &mut run);
-        }
-        self.flush();
-        let failed = std::mem::take(&mut *self.native.context().failed.lock());
-        // The others only follow from an earlier failure.
-        let is_cause = |code: &&Code| {
-            !matches!(
-                code,
-                Code::PurgeQueue | Code::PurgeInflight | Code::State | Code::InvalidDifferentRecord
-            )
-        };
-        match failed.values().find(is_cause).or(failed.values().next()) {
-            None => Ok(()),
-            Some(&code) => Err(Setback {
-                trouble: self.refusal(load, code),
-                failed,
-            }),
-        }
+    /// The handle of a topic that was discovered.
+    pub fn handle(&self, topic: &str) -> *mut native::rd_kafka_topic_t {
+        self.topics[topic].handle.as_ptr()
     }
 
-    /// Says that Kafka would not take `load`.
-    pub fn refusal(&self, load: &Load, code: Code) -> Trouble {
-        let shown = Vec::from_iter(load.topics.iter().take(5).map(String::as_str));
-        let more = if load.topics.len() > shown.len() {
-            " and others"
-        } else {
-            ""
-        };
-        let trouble = self.trouble(
-            &format!("take events for topic {}{more}", shown.join(", ")),
-            code,
-        );
-        match trouble.code {
-            Code::TopicAuthorizationFailed => trouble.advise("It needs Write there"),
-            _ => trouble,
-        }
-    }
-
-    fn send_one(&self, load: &Load, record: Record) {
-        let add = |headers: Option<OwnedHeaders>, (key, value): (&str, &str)| {
-            let value = Some(value);
-            Some(headers.unwrap_or_default().insert(Header { key, value }))
-        };
-        let binary_key = record.binary_key();
-        let sent = self.native.send(BaseRecord {
-            topic: &load.topics[record.route.topic],
-            partition: Some(record.route.partition),
-            payload: Some(record.value),
-            key: binary_key.as_deref().or(record.text_key()),
-            timestamp: record.time_ms(),
-            headers: record.headers().fold(None, add),
-            delivery_opaque: record.number as usize,
-        });
-        if let Err((error, _)) = sent {
-            self.native.context().fail(record.number, code(&error));
-        }
-    }
-
-    /// Sends and removes plain records of one route. That spares a search for the topic, and several
-    /// locks and readings of the clock, for each.
-    fn send_run(&self, load: &Load, run: &mut Vec<Record>) {
-        let Some(Route { topic, partition }) = run.first().map(|record| record.route) else {
-            return;
-        };
-        let message = |record: &Record| native::rd_kafka_message_t {
-            err: RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR,
-            rkt: ptr::null_mut(),
-            partition,
-            payload: record.value.as_ptr().cast_mut().cast(),
-            len: record.value.len(),
-            key: (record.text_key()).map_or(ptr::null_mut(), |key| key.as_ptr().cast_mut().cast()),
-            key_len: record.text_key().map_or(0, <[u8]>::len),
-            offset: 0,
-            _private: ptr::without_provenance_mut(record.number as usize),
-        };
-        let mut messages = Vec::from_iter(run.iter().map(message));
-        let topic = self.topics[&load.topics[topic]].handle.as_ptr();
-        let (flags, count) = (native::RD_KAFKA_MSG_F_COPY, messages.len() as i32);
-        // SAFETY: the topic is ours. Values and keys outlive the call, which copies them and writes
-        // only to `err`.
-        unsafe {
-            native::rd_kafka_produce_batch(topic, partition, flags, messages.as_mut_ptr(), count)
-        };
-        for (record, message) in run.drain(..).zip(messages) {
-            if message.err != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
-                self.native
-                    .context()
-                    .fail(record.number, message.err.into());
-            }
-        }
+    /// A partition of a topic that was discovered, for records that can go to any that works.
+    pub fn any_partition(&self, topic: &str) -> Option<i32> {
+        fastrand::choice(&self.topics[topic].led).copied()
     }
 
     /// Whether to give up on brokers that have been silent since then.
@@ -329,72 +240,6 @@ impl Producer {
             self.patience
         };
         since.elapsed() > patience || self.native.client().fatal_error().is_some()
-    }
-
-    /// Waits for the fate of every record. Once the brokers are silent, those that are left fail.
-    fn flush(&self) {
-        let (mut left, mut last_progress) = (i32::MAX, Instant::now());
-        loop {
-            // SAFETY: the client is valid. The crate's own `flush` would sleep 100 ms at a time.
-            let outcome = unsafe {
-                native::rd_kafka_flush(
-                    self.native.client().native_ptr(),
-                    LISTEN_STEP.as_millis() as i32,
-                )
-            };
-            self.listen();
-            if outcome == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
-                return;
-            }
-            if self.native.in_flight_count() < left {
-                (left, last_progress) = (self.native.in_flight_count(), Instant::now());
-            }
-            if self.has_waited_enough(last_progress) {
-                self.native.purge(PurgeConfig::default().queue().inflight());
-            } else if !self.native.context().failed.lock().is_empty() {
-                // What comes after a failure may never be sent, and should not overtake it.
-                self.native.purge(PurgeConfig::default().queue());
-            }
-        }
-    }
-}
-
-impl Setback {
-    /// How far `load` has come, if it was sent outside a transaction.
-    pub fn progress(&self, load: &Load) -> Progress {
-        let mut delivered = load.numbers.clone();
-        (self.failed.keys()).for_each(|&number| delivered.remove(number..number + 1));
-        let was_refused = |code: &&Code| {
-            matches!(
-                code,
-                Code::MessageSizeTooLarge
-                    | Code::MessageBatchTooLarge
-                    | Code::InvalidRecord
-                    | Code::InvalidDifferentRecord
-                    | Code::InvalidTimestamp
-                    | Code::TopicAuthorizationFailed
-                    | Code::NotEnoughReplicas
-                    | Code::PurgeQueue
-            )
-        };
-        Progress {
-            delivered,
-            rejected: Vec::new(),
-            possible_repeats: self.failed.values().filter(|it| !was_refused(it)).count() as u64,
-        }
-    }
-}
-
-impl From<Trouble> for Setback {
-    fn from(trouble: Trouble) -> Setback {
-        let failed = BTreeMap::new();
-        Setback { trouble, failed }
-    }
-}
-
-impl Context {
-    fn fail(&self, event: Sequence, code: Code) {
-        self.failed.lock().insert(event, code);
     }
 }
 
@@ -413,8 +258,9 @@ impl ProducerContext for Context {
 
     fn delivery(&self, result: &DeliveryResult, event: usize) {
         self.news.tick();
-        if let Err((error, _)) = result {
-            self.fail(event as Sequence, code(error));
+        if let Err((error, record)) = result {
+            let failed = Failed::of(code(error), record);
+            self.failed.lock().insert(event as Sequence, failed);
         }
     }
 }

@@ -135,11 +135,10 @@ pub fn for_channel(
     is_fed: bool,
     alive: Arc<()>,
 ) -> Result<Box<dyn Sink>, Invalid> {
-    let origin = is_flume_event.then(|| (ORIGIN.into(), kafka::ORIGIN_ON_RECORD.into()));
     let shape = Shape {
         is_flume_event,
         time_header: None,
-        headers: Vec::from_iter(origin),
+        headers: Vec::new(),
     };
     let topic = Template::parse(topic).unwrap_or_default();
     Ok(Box::new(Kafka {
@@ -169,7 +168,15 @@ fn topic(settings: &Settings, has_escapes: bool) -> Result<Template, Invalid> {
     Ok(topic)
 }
 
-fn router(settings: &Settings, topic: Template, header: Option<String>, shape: Shape) -> Router {
+fn router(
+    settings: &Settings,
+    topic: Template,
+    header: Option<String>,
+    mut shape: Shape,
+) -> Router {
+    if shape.is_flume_event {
+        (shape.headers).push((ORIGIN.into(), kafka::ORIGIN_ON_RECORD.into()));
+    }
     let partition = settings.optional(&PARTITION);
     Router {
         topic,
@@ -201,7 +208,7 @@ fn assemble(settings: &Settings, router: Router) -> Result<Kafka, Invalid> {
         patience: Duration::from_millis(java.get(&PATIENCE).get()),
         client: client?,
         session: None,
-        staged: None,
+        work: None,
         was_fenced: false,
         window: CLAIM_EVENTS,
         due_ms: Some(0),

@@ -1,11 +1,12 @@
 //! Transactions, and the marker that tells afterwards whether one was committed.
 //!
 //! The marker is the metadata of an offset, in a group that has the transactional id as its name.
-//! Each transaction replaces it with a random name, which its claim holds beside the one before.
+//! Each transaction replaces that of one of its topics with a random name, which its claim holds beside the one before.
 //!
 //! Invariant: there is a marker before any claim is made. So if there is none afterwards, it has
 //! expired or was deleted, and says nothing.
 
+use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,8 +17,8 @@ use rdkafka::producer::Producer as _;
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
-use super::load::Load;
-use super::producer::{LISTEN_STEP, Producer, Setback};
+use super::producer::{LISTEN_STEP, Producer};
+use super::setback::Setback;
 use crate::channel::{Failure, Outcome};
 use crate::kafka::{self, Client, LOOKUP_WAIT, News, Trouble, code};
 
@@ -30,7 +31,7 @@ const ABORT_WAIT: Duration = Duration::from_secs(1);
 const OR_GO_WITHOUT: &str = "Or set `exactlyOnce = false`, for at least once";
 
 /// What a claim says of its transaction.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Mark {
     cluster: String,
     /// The transactional id.
@@ -44,13 +45,10 @@ pub struct Mark {
 /// The transactions of one producer.
 pub struct Transactions {
     id: String,
-    marker: Option<Marker>,
-}
-
-struct Marker {
-    group: Arc<ConsumerGroupMetadata>,
-    topic: String,
-    value: String,
+    /// It is there once a marker was read.
+    group: Option<Arc<ConsumerGroupMetadata>>,
+    /// The markers that are known, by topic.
+    markers: HashMap<String, String>,
 }
 
 impl Mark {
@@ -60,8 +58,8 @@ impl Mark {
             return Ok(Outcome::Unknown);
         }
         // This ends the transaction one way or the other, and voids any request that comes later.
-        let transactions = Transactions::open(producer, self.id.clone())?;
-        Ok(match transactions.read(client, &self.topic)?.value {
+        let mut transactions = Transactions::open(producer, self.id.clone())?;
+        Ok(match transactions.read(client, &self.topic)? {
             value if value == self.after => Outcome::Done,
             value if value == self.before => Outcome::NotDone,
             _ => Outcome::Unknown,
@@ -72,7 +70,11 @@ impl Mark {
 impl Transactions {
     /// Fences every earlier producer with this id, and waits until its last transaction has ended.
     pub fn open(producer: &Producer, id: String) -> Result<Transactions, Failure> {
-        let transactions = Transactions { id, marker: None };
+        let transactions = Transactions {
+            id,
+            group: None,
+            markers: HashMap::new(),
+        };
         let opened = producer.ask(LOOKUP_WAIT, |wait| producer.native.init_transactions(wait));
         if let Err(error) = opened {
             let trouble = producer.trouble("start transactions", code(&error));
@@ -92,48 +94,58 @@ impl Transactions {
         Ok(transactions)
     }
 
-    /// The mark of the next transaction. The marker goes with `topic`, unless it has one.
-    pub fn mark(
+    /// Begins a transaction for records of `topics`, and gives its mark. The marker goes with one of
+    /// those, as any other may have been deleted.
+    pub fn begin(
         &mut self,
         producer: &Producer,
         client: &Client,
-        topic: &str,
+        topics: &[&str],
     ) -> Result<Mark, Failure> {
-        let marker = match self.marker.take() {
-            Some(marker) => marker,
-            None => self.read(client, topic)?,
+        let known = topics
+            .iter()
+            .find_map(|&it| Some((it, self.markers.get(it)?.clone())));
+        let (topic, before) = match known {
+            Some(known) => known,
+            None => (topics[0], self.read(client, topics[0])?),
         };
         let mark = Mark {
             cluster: producer.cluster.clone(),
             id: self.id.clone(),
-            topic: marker.topic.clone(),
-            before: marker.value.clone(),
+            topic: topic.to_owned(),
+            before,
             after: kafka::random_name()?,
         };
-        self.marker = Some(marker);
+        (producer.native.begin_transaction()).map_err(|error| {
+            producer
+                .trouble("begin a transaction", code(&error))
+                .failure()
+        })?;
         if !mark.before.is_empty() {
             return Ok(mark);
         }
-        (self.fill(producer, &Load::default(), &mark)).map_err(|it| it.trouble.failure())?;
+        (self.seal(producer, &mark)).map_err(|setback| setback.trouble.failure())?;
         self.commit(producer, &mark).map_err(Trouble::failure)?;
         match producer.is_fit() {
-            true => self.mark(producer, client, topic),
+            true => self.begin(producer, client, topics),
             false => Err("Kafka has dropped a connection".into()),
         }
     }
 
-    /// Begins a transaction, and puts `load` and the marker into it. After a setback it is never
+    /// Waits for the records of the transaction, and adds its marker. After a setback it is never
     /// committed.
-    pub fn fill(&self, producer: &Producer, load: &Load, mark: &Mark) -> Result<(), Setback> {
-        let trouble = |what, error: KafkaError| producer.trouble(what, code(&error));
-        let begun = producer.native.begin_transaction();
-        let filled = (begun.map_err(|error| trouble("begin a transaction", error).into()))
-            .and_then(|()| producer.send(load).map_err(|it| blame(producer, load, it)))
-            .and_then(|()| {
-                let sent = self.send_marker(producer, mark);
-                sent.map_err(|error| trouble("store the marker of a transaction", error).into())
-            });
-        filled.map_err(|Setback { trouble, failed }| {
+    pub fn seal(&self, producer: &Producer, mark: &Mark) -> Result<(), Setback> {
+        let flushed = producer.flush().map_err(|setback| blame(producer, setback));
+        let sealed = flushed.and_then(|()| {
+            let trouble = |error| {
+                producer.trouble(
+                    &format!("store a marker with topic {}", mark.topic),
+                    code(&error),
+                )
+            };
+            Ok(self.send_marker(producer, mark).map_err(trouble)?)
+        });
+        sealed.map_err(|Setback { trouble, failed }| {
             let _ = producer.native.abort_transaction(ABORT_WAIT);
             let trouble = self.advise(trouble);
             Setback { trouble, failed }
@@ -141,18 +153,14 @@ impl Transactions {
     }
 
     fn send_marker(&self, producer: &Producer, mark: &Mark) -> Result<(), KafkaError> {
-        let marker = self.marker.as_ref().expect("a mark was made");
+        let group = self.group.clone().expect("a marker was read");
         let mut offsets = TopicPartitionList::new();
         let mut offset = offsets.add_partition(&mark.topic, 0);
         offset.set_offset(Offset::Offset(MARKER_OFFSET))?;
         offset.set_metadata(&mark.after);
         // The call outlasts its own limit for as long as no broker is there, so it has a thread. If
         // we leave that behind, its transaction is never committed.
-        let (native, group, patience) = (
-            producer.native.clone(),
-            marker.group.clone(),
-            producer.patience,
-        );
+        let (native, patience) = (producer.native.clone(), producer.patience);
         let (sender, outcome) = mpsc::channel();
         let send =
             move || sender.send(native.send_offsets_to_transaction(&offsets, &group, patience));
@@ -178,14 +186,12 @@ impl Transactions {
             producer.native.commit_transaction(wait)
         }))
         .map_err(|error| producer.trouble("confirm a transaction", code(&error)))?;
-        if let Some(marker) = &mut self.marker {
-            marker.value.clone_from(&mark.after);
-        }
+        self.markers.insert(mark.topic.clone(), mark.after.clone());
         Ok(())
     }
 
-    /// Reads the marker that goes with `topic`. Its value is empty if there is none.
-    fn read(&self, client: &Client, topic: &str) -> Result<Marker, Failure> {
+    /// Reads the marker that goes with `topic`. It is empty if there is none.
+    fn read(&mut self, client: &Client, topic: &str) -> Result<String, Failure> {
         let mut config = client.config()?;
         // The coordinator then withholds an offset until its transaction has ended.
         config.set("isolation.level", "read_committed");
@@ -214,6 +220,7 @@ impl Transactions {
         let group = consumer
             .group_metadata()
             .ok_or("Kafka's client has no group")?;
+        self.group = Some(Arc::new(group));
         kafka::close(consumer);
         let value = value.map_err(|trouble| match trouble.is_unexplained() {
             true => trouble.advise(format!(
@@ -222,11 +229,7 @@ impl Transactions {
             )),
             false => self.advise(trouble),
         });
-        Ok(Marker {
-            group: Arc::new(group),
-            topic: topic.to_owned(),
-            value: value.map_err(Trouble::failure)?,
-        })
+        value.map_err(Trouble::failure)
     }
 
     /// Adds what to grant or set, where that is known.
@@ -254,12 +257,12 @@ impl Transactions {
 
 /// The records of a transaction that has failed as a whole are only said to be purged. The cause is
 /// in the answer to the next call.
-fn blame(producer: &Producer, load: &Load, mut setback: Setback) -> Setback {
+fn blame(producer: &Producer, mut setback: Setback) -> Setback {
     if matches!(setback.trouble.code, Code::PurgeQueue | Code::State)
         && let Err(KafkaError::Transaction(error)) = producer.native.begin_transaction()
         && error.txn_requires_abort()
     {
-        setback.trouble = producer.refusal(load, error.code());
+        setback.trouble = producer.refusal(&setback.failed, error.code());
     }
     setback
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::member::{Member, Offsets};
+use super::offsets::Scope;
 use crate::channel::{Counter, Recall};
 use crate::event::Batch;
 use crate::kafka::code;
@@ -14,7 +15,7 @@ use crate::source::{Intake, Put, Receipt, Signal};
 /// The least time between two commits to the group.
 const COMMIT_GAP: Duration = Duration::from_millis(100);
 /// How often to look at puts that are under way.
-const RECEIPT_POLL: Duration = Duration::from_millis(50);
+const RECEIPT_POLL: Duration = Duration::from_millis(20);
 /// How long puts get to be stored before they are recalled.
 const SETTLE_WAIT: Duration = Duration::from_millis(500);
 
@@ -23,6 +24,8 @@ pub struct Ledger {
     /// Each with the offsets that come next after it.
     puts: VecDeque<(Receipt, Offsets)>,
     recall: Recall,
+    /// Since when there are puts of which none has been stored.
+    waiting_since: Option<Instant>,
     /// All before these is durable.
     durable: Offsets,
     /// Whether the group may not have all of those.
@@ -50,6 +53,12 @@ impl Ledger {
             .is_some()
     }
 
+    /// Whether the channel has taken no put for this long.
+    pub fn is_stalled(&self, limit: Duration) -> bool {
+        self.waiting_since
+            .is_some_and(|since| since.elapsed() > limit)
+    }
+
     pub fn has_puts(&self) -> bool {
         !self.puts.is_empty()
     }
@@ -62,16 +71,25 @@ impl Ledger {
     }
 
     /// Tells the group of what has become durable. Gives the answer to an earlier commit, if any.
-    pub fn tend(&mut self, intake: &Intake, member: &Member) -> Option<Result<(), Code>> {
+    pub fn tend(
+        &mut self,
+        intake: &Intake,
+        member: &Member,
+        scope: &Scope,
+    ) -> Option<Result<(), Code>> {
         while let Some((_, offsets)) = self.puts.pop_front_if(|(receipt, _)| receipt.is_done()) {
             self.advance(offsets);
+            self.waiting_since = None;
         }
+        self.waiting_since = self
+            .has_puts()
+            .then(|| self.waiting_since.unwrap_or_else(Instant::now));
         let answer = self.hear(intake, member);
         if self
             .committed_at
             .is_none_or(|at| at.elapsed() >= COMMIT_GAP)
         {
-            return self.commit(member).err().map(Err).or(answer);
+            return self.commit(member, scope).err().map(Err).or(answer);
         }
         answer
     }
@@ -83,7 +101,7 @@ impl Ledger {
 
     /// Ends all puts, one way or the other, and tells the group. The partitions must be given up
     /// afterwards.
-    pub fn settle(mut self, member: &Member) {
+    pub fn settle(mut self, member: &Member, scope: &Scope) {
         // A stop must not end these waits, and the agent does not wait long for us.
         let (waiter, deadline) = (Signal::default(), Instant::now() + SETTLE_WAIT);
         for (mut receipt, offsets) in std::mem::take(&mut self.puts) {
@@ -99,14 +117,19 @@ impl Ledger {
         }
         if !self.durable.is_empty() {
             // librdkafka gives the partitions up only once this is answered.
-            let _ = member.commit(&self.durable);
+            let _ = scope
+                .for_group(&self.durable)
+                .and_then(|list| member.commit(&list));
         }
     }
 
-    fn commit(&mut self, member: &Member) -> Result<(), Code> {
+    fn commit(&mut self, member: &Member, scope: &Scope) -> Result<(), Code> {
         if self.is_dirty && !self.is_committing {
             self.committed_at = Some(Instant::now());
-            member.commit(&self.durable).map_err(|error| code(&error))?;
+            scope
+                .for_group(&self.durable)
+                .and_then(|list| member.commit(&list))
+                .map_err(|error| code(&error))?;
             (self.is_dirty, self.is_committing) = (false, true);
         }
         Ok(())

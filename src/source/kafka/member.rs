@@ -19,6 +19,9 @@ use rdkafka::{Offset, TopicPartitionList};
 use crate::channel::{Failure, Signal};
 use crate::kafka::{self, Client, LOOKUP_WAIT, News, Trouble, code};
 
+/// How long a partition is not fetched after an error, such as that its topic is gone.
+pub const ERROR_BACKOFF: Duration = Duration::from_millis(500);
+
 const LEAVE_WAIT: Duration = Duration::from_secs(1);
 const POLL_STEP: Duration = Duration::from_millis(5);
 
@@ -75,8 +78,11 @@ impl Member {
             .set("group.instance.id", instance)
             .set("enable.auto.commit", "false")
             .set("enable.auto.offset.store", "false")
-            // Every start is given, so this is only for an offset that is gone.
-            .set("auto.offset.reset", "earliest")
+            .set("auto.offset.reset", "error")
+            .set(
+                "fetch.error.backoff.ms",
+                ERROR_BACKOFF.as_millis().to_string(),
+            )
             .set("queued.max.messages.kbytes", "16384")
             .set("fetch.queue.backoff.ms", "5");
         let mut consumer: BaseConsumer<Context> = config.create_with_context(Context::default())?;
@@ -118,6 +124,13 @@ impl Member {
         Ok(kafka::cluster_id(consumer.client()))
     }
 
+    /// See [`kafka::topic_ids`].
+    pub fn topic_ids(&self, topics: &[&str]) -> Result<BTreeMap<String, u128>, Trouble> {
+        self.ask("answer", |wait| {
+            kafka::topic_ids(self.native().client(), topics, wait)
+        })
+    }
+
     /// Says that Kafka would not do `what`.
     pub fn trouble(&self, what: &str, code: Code) -> Trouble {
         let fatal = self.native().client().fatal_error();
@@ -127,6 +140,9 @@ impl Member {
                 trouble.advise(format!("Grant Read on the group {}", self.group))
             }
             Code::TopicAuthorizationFailed => trouble.advise("Grant Read on each topic"),
+            Code::FencedInstanceId => trouble.advise(
+                "Another agent runs on a copy of this store, or with the same group.instance.id",
+            ),
             _ => trouble,
         }
     }
@@ -162,13 +178,8 @@ impl Member {
         )
     }
 
-    /// Begins to tell the group of `offsets`. After some poll, [`committed`](Self::committed) has the answer.
-    pub fn commit(&self, offsets: &Offsets) -> KafkaResult<()> {
-        let list = list(
-            offsets
-                .iter()
-                .map(|(partition, &next)| (partition, Offset::Offset(next))),
-        )?;
+    /// Begins to tell the group of the offsets in `list`. After some poll, [`committed`](Self::committed) has the answer.
+    pub fn commit(&self, list: &TopicPartitionList) -> KafkaResult<()> {
         let client = self.native().client().native_ptr();
         // SAFETY: the client and the list are valid, and the list is copied. The queue's handle is
         // ours to free. The crate's own `commit` either waits without a limit or drops the answer.

@@ -3,24 +3,26 @@
 //! Invariant: an offset is in the same commit as the events before it, and the group hears of it
 //! only once that is durable. A partition is given up only when no put of it is under way.
 
-mod assignment;
 mod ledger;
 mod member;
 mod offsets;
 mod reader;
 mod records;
 mod settings;
+mod starts;
 mod topics;
 
 use std::time::{Duration, Instant};
 
+use wal::codec;
+
 use super::{Guarantee, Handover, Intake, Positions, Put, Saved, Source, SourceError};
 use crate::kafka::{self, Client};
 use member::Member;
-use offsets::Reset;
 use reader::Reader;
 use records::Format;
 pub use settings::{KAFKA, OF_CHANNEL, for_channel};
+use starts::Reset;
 use topics::Topics;
 
 /// The key of the name under which it is a member. With that it gets its partitions back at once
@@ -28,6 +30,8 @@ use topics::Topics;
 const MEMBER: &str = "member";
 /// The key of its group and topics, by which it knows its state after it was renamed.
 const SUBSCRIPTION: &str = "subscription";
+/// The key of the time at which a channel's consumer first had those.
+const SINCE: &str = "since";
 
 const ROOM_POLL: Duration = Duration::from_millis(250);
 
@@ -43,8 +47,15 @@ struct Kafka {
     survey_every: Duration,
     /// How long a full channel may keep it from attending to the group.
     stall_limit: Duration,
-    /// Tells whether the agent's own events are all in the topic, if it writes to it.
-    upstream: Option<Box<dyn Fn() -> bool + Send>>,
+    upstream: Option<Upstream>,
+}
+
+/// The producer of a Kafka channel, as its consumer sees it.
+struct Upstream {
+    /// Tells whether it has ended, with all its events in the topic.
+    is_written: Box<dyn Fn() -> bool + Send>,
+    /// It has sent nothing before this.
+    since_ms: u64,
 }
 
 /// Why a membership has ended.
@@ -53,8 +64,10 @@ enum Ended {
     Done,
     /// It has to join anew.
     Outdated,
-    /// Its channel is full, so others had better have its partitions.
-    Stalled,
+    /// It has to join anew, and see which of its offsets the partitions no longer have.
+    OutOfRange,
+    /// Its channels, which held this many events, are full. Others had better have its partitions.
+    Stalled(u64),
 }
 
 impl Source for Kafka {
@@ -63,18 +76,34 @@ impl Source for Kafka {
     }
 
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
-        let is_former = |saved: &Saved| saved.get(SUBSCRIPTION) == Some(&self.subscription());
-        intake.resume(is_former)?;
-        if let Some(is_written) = self.upstream.as_ref().filter(|_| intake.draining()) {
-            pause(intake, None, is_written);
+        let is_former = |saved: &Saved| {
+            let former = saved.get(SUBSCRIPTION).and_then(|it| self.topics_of(it));
+            former.is_some_and(|former| former.overlaps(&self.topics))
+        };
+        if intake.resume(is_former)?.get(SUBSCRIPTION) != Some(&self.subscription()) {
+            let since = self.upstream.as_ref().map(|it| codec::encode(&it.since_ms));
+            store(
+                intake,
+                vec![
+                    (SUBSCRIPTION.into(), Some(self.subscription())),
+                    (SINCE.into(), since),
+                ],
+            )?;
         }
+        if let Some(upstream) = self.upstream.as_ref().filter(|_| intake.draining()) {
+            pause(intake, None, &upstream.is_written);
+        }
+        let mut checks_range = false;
         while !intake.signal().is_stopped() {
             let instance = self.instance(intake)?;
             let member = Member::new(&self.client, &self.group, &instance, intake.signal())?;
-            match Reader::new(self, intake, member).run()? {
+            let ended = Reader::new(self, intake, member, checks_range).run()?;
+            checks_range = matches!(ended, Ended::OutOfRange);
+            match ended {
                 Ended::Done => break,
                 Ended::Outdated => {}
-                Ended::Stalled => self.await_room(intake),
+                Ended::OutOfRange => pause(intake, Some(ROOM_POLL), &|| false),
+                Ended::Stalled(backlog) => self.await_room(intake, backlog),
             }
         }
         Ok(())
@@ -98,9 +127,15 @@ impl Kafka {
         format!("{}\n{}", self.group, self.topics.text).into()
     }
 
+    /// The topics of a [`subscription`](Self::subscription), if its group is ours.
+    fn topics_of(&self, subscription: &[u8]) -> Option<Topics> {
+        let (group, topics) = str::from_utf8(subscription).ok()?.split_once('\n')?;
+        Topics::parse(topics).filter(|_| group == self.group)
+    }
+
     fn instance(&self, intake: &Intake) -> Result<String, SourceError> {
-        let mut saved = intake.saved();
-        let known = saved
+        let known = intake
+            .saved()
             .remove(MEMBER)
             .and_then(|it| String::from_utf8(it).ok());
         if let Some(instance) = self.instance.clone().or(known) {
@@ -111,13 +146,16 @@ impl Kafka {
         Ok(instance)
     }
 
-    /// Returns once a channel has shrunk, or after a while, since room can also be made elsewhere.
-    fn await_room(&self, intake: &Intake) {
-        let (name, group) = (intake.name(), &self.group);
-        tracing::info!("source {name:?} has left group {group:?} until its channel has room");
-        let backlog = intake.backlog();
-        pause(intake, Some(10 * self.stall_limit), &|| {
-            intake.backlog() < backlog
+    /// Returns once the channels hold less than `backlog`, or after a while, since room can also be
+    /// made elsewhere.
+    fn await_room(&self, intake: &Intake, backlog: u64) {
+        let text = format!(
+            "it has left group {} until its channel has room",
+            self.group
+        );
+        intake.problem("", Some(text));
+        pause(intake, Some(4 * self.stall_limit), &|| {
+            intake.backlog() < backlog.max(1)
         });
     }
 }
@@ -132,7 +170,9 @@ fn pause(intake: &Intake, limit: Option<Duration>, is_over: &dyn Fn() -> bool) {
 }
 
 /// Changes the source's state, durably.
-fn store(intake: &Intake, positions: super::Positions) -> Result<(), SourceError> {
+fn store(intake: &Intake, positions: Positions) -> Result<(), SourceError> {
     let batches = Vec::new();
-    Ok(intake.put(Put { batches, positions })?.wait()?)
+    // Unlike `put`, this hands it over after a stop too.
+    let handing = intake.put_async(Put { batches, positions });
+    Ok(intake.signal().block_on(handing)?.wait()?)
 }

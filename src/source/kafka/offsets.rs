@@ -1,63 +1,45 @@
-//! Where a source is in each partition, and where it starts when it is given one.
+//! How offsets are kept, in the store and in the group.
+//!
+//! Invariant: an offset counts only for the cluster, the group and the topic id that it was read in.
 
-use rdkafka::Offset;
+use rdkafka::TopicPartitionList;
+use rdkafka::error::KafkaResult;
 use serde::{Deserialize, Serialize};
 use wal::codec;
 
-use super::member::Partition;
-use crate::config::choices;
+use super::member::{self, Offsets, Partition};
+use super::topics::Layout;
 use crate::source::Saved;
 
-/// Where to start if neither the group nor the source has an offset.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reset {
-    Earliest,
-    /// At the end that the partition had when the source first ran; one that came later is read whole.
-    Latest,
-    Refuse,
-}
-
-choices! {
-    Reset { Earliest: "earliest", Latest: "latest", Refuse: "none" }
-}
+/// What the metadata of an offset in the group starts with, before the id of its topic.
+const TAG: &str = "flume-wal topic ";
 
 /// What is stored of one partition. The order of the variants is the format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Stored {
     /// Nothing was read, and this is the start unless the group knows better.
-    Start(i64),
-    Read(Last),
+    Start(Place),
+    /// All before this is in the channel.
+    Read(Place),
 }
 
-/// The last record that is in the channel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Last {
-    pub offset: i64,
-    pub time_ms: Option<i64>,
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Place {
+    pub topic_id: u128,
+    pub next: i64,
 }
 
-/// How reading a partition begins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Start {
-    At(i64),
-    /// After this record, which is read again to see that the topic is still the same one.
-    After(Last),
-    Oldest,
-}
-
-/// Offsets hold only for one cluster and one group.
+#[derive(Default)]
 pub struct Scope {
     pub cluster: String,
     pub group: String,
+    pub layout: Layout,
 }
 
-impl Start {
-    /// The first offset to fetch.
-    pub fn first(self) -> Offset {
-        match self {
-            Start::At(offset) | Start::After(Last { offset, .. }) => Offset::Offset(offset),
-            Start::Oldest => Offset::Beginning,
-        }
+impl Stored {
+    pub fn place(self) -> Place {
+        let (Stored::Start(place) | Stored::Read(place)) = self;
+        place
     }
 }
 
@@ -66,48 +48,55 @@ impl Scope {
         format!("offset {} {topic} {number} {}", self.cluster, self.group)
     }
 
+    fn id(&self, topic: &str) -> u128 {
+        self.layout.get(topic).map_or(0, |shape| shape.id)
+    }
+
+    /// Whether `topic` is, as far as can be told, the one that had `id`.
+    pub fn has_id(&self, topic: &str, id: u128) -> bool {
+        id == 0 || [0, id].contains(&self.id(topic))
+    }
+
+    /// It may be of an earlier topic of that name.
     pub fn stored(&self, saved: &Saved, partition: &Partition) -> Option<Stored> {
         codec::decode(saved.get(&self.key(partition))?)
     }
 
-    /// The change that stores `stored`.
-    pub fn position(&self, partition: &Partition, stored: Stored) -> (String, Option<Vec<u8>>) {
-        (self.key(partition), Some(codec::encode(&stored)))
+    /// The change that stores `next` as this `kind` of offset.
+    pub fn position(
+        &self,
+        partition: &Partition,
+        kind: fn(Place) -> Stored,
+        next: i64,
+    ) -> (String, Option<Vec<u8>>) {
+        let topic_id = self.id(&partition.0);
+        (
+            self.key(partition),
+            Some(codec::encode(&kind(Place { topic_id, next }))),
+        )
     }
-}
 
-/// The later of our own offset and the group's, or none if there is neither and `reset` refuses.
-pub fn start(own: Option<Stored>, of_group: Option<i64>, reset: Reset) -> Option<Start> {
-    Some(match (own, of_group) {
-        (Some(Stored::Read(last)), next) if next <= Some(last.offset) => Start::After(last),
-        (_, Some(next)) | (Some(Stored::Start(next)), None) => Start::At(next),
-        _ if reset == Reset::Refuse => return None,
-        _ => Start::Oldest,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_later_offset_wins_but_a_start_that_was_never_used_yields_to_the_group() {
-        let last = Last {
-            offset: 9,
-            time_ms: None,
-        };
-        let (read, unused) = (Some(Stored::Read(last)), Some(Stored::Start(50)));
-        for (own, of_group, expected) in [
-            (read, None, Start::After(last)),
-            (read, Some(9), Start::After(last)),
-            (read, Some(10), Start::At(10)),
-            (read, Some(20), Start::At(20)),
-            (unused, Some(20), Start::At(20)),
-            (unused, None, Start::At(50)),
-            (None, None, Start::Oldest),
-        ] {
-            assert_eq!(start(own, of_group, Reset::Latest), Some(expected));
+    /// `offsets`, as they are committed to the group.
+    pub fn for_group(&self, offsets: &Offsets) -> KafkaResult<TopicPartitionList> {
+        let mut list = TopicPartitionList::new();
+        for ((topic, number), &next) in offsets {
+            let mut element = list.add_partition(topic, *number);
+            element.set_offset(rdkafka::Offset::Offset(next))?;
+            element.set_metadata(format!("{TAG}{:x}", self.id(topic)));
         }
-        assert_eq!(start(None, None, Reset::Refuse), None);
+        Ok(list)
+    }
+
+    /// The offsets of the group in `list`, but for those that were meant for an earlier topic.
+    pub fn of_group(&self, list: &TopicPartitionList) -> KafkaResult<Offsets> {
+        let mut offsets = member::offsets(list)?;
+        for element in list.elements() {
+            let id = element.metadata().strip_prefix(TAG);
+            let id = id.and_then(|id| u128::from_str_radix(id, 16).ok());
+            if id.is_some_and(|id| !self.has_id(element.topic(), id)) {
+                offsets.remove(&(element.topic().to_owned(), element.partition()));
+            }
+        }
+        Ok(offsets)
     }
 }

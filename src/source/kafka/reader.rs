@@ -1,20 +1,19 @@
 //! One membership, from joining the group to leaving it.
 
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
-
 use wal::{FRAME_BYTES, codec};
 
-use super::assignment::{Assignment, Sight};
 use super::ledger::Ledger;
-use super::member::{self, Member, Offsets, Partition, Rebalance};
-use super::offsets::{self, Reset, Scope, Stored};
+use super::member::{self, ERROR_BACKOFF, Member, Offsets, Partition, Rebalance};
+use super::offsets::{Scope, Stored};
 use super::records::{Harvest, NOT_AN_EVENT};
-use super::topics::Layout;
-use super::{Ended, Kafka, MEMBER, SUBSCRIPTION, store};
+use super::starts::Starts;
+use super::{Ended, Kafka, MEMBER, store};
 use crate::channel::Counter;
 use crate::kafka::{Trouble, code, is_moving};
 use crate::source::{Intake, Put, SourceError};
@@ -22,8 +21,6 @@ use crate::source::{Intake, Put, SourceError};
 /// The key of the topics and partitions for which the group last assigned. A member that comes back
 /// under its name causes no rebalance, and no longer watches for new partitions either.
 const LAYOUT: &str = "layout";
-/// The key of the cluster, group and topics whose ends were noted for [`Reset::Latest`].
-const BEGUN: &str = "begun";
 
 /// The subjects of its problems, beside that of the source as a whole.
 const OF_TOPICS: &str = "topics";
@@ -40,16 +37,18 @@ pub struct Reader<'a> {
     intake: &'a Intake,
     member: Member,
     scope: Scope,
-    layout: Layout,
+    /// When each topic last had the id that `scope` has.
+    confirmed: HashMap<String, Instant>,
+    checks_range: bool,
     survey_at: Instant,
     unassigned_since: Instant,
     ledger: Ledger,
-    /// It is there while the member has an assignment.
-    assignment: Option<Assignment>,
+    /// They are there while the member has an assignment: the ends that a drain has yet to reach.
+    ends: Option<Offsets>,
 }
 
 /// What interrupts reading.
-enum Break {
+pub enum Break {
     End(Ended),
     Failure(SourceError),
     Trouble(Trouble),
@@ -68,20 +67,26 @@ impl From<SourceError> for Break {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(source: &'a Kafka, intake: &'a Intake, member: Member) -> Reader<'a> {
+    pub fn new(
+        source: &'a Kafka,
+        intake: &'a Intake,
+        member: Member,
+        checks_range: bool,
+    ) -> Reader<'a> {
         Reader {
             scope: Scope {
-                cluster: String::new(),
                 group: source.group.clone(),
+                ..Scope::default()
             },
             source,
             intake,
             member,
-            layout: Layout::new(),
+            confirmed: HashMap::new(),
+            checks_range,
             survey_at: Instant::now(),
             unassigned_since: Instant::now(),
             ledger: Ledger::default(),
-            assignment: None,
+            ends: None,
         }
     }
 
@@ -97,14 +102,17 @@ impl<'a> Reader<'a> {
         self.settle();
         match why {
             Break::End(ended) => {
-                if self.member.leave() {
-                    store(self.intake, vec![(LAYOUT.into(), None)])?;
+                // Its name is of no more use, and a copy of the store must not have it.
+                if !matches!(ended, Ended::OutOfRange) && self.member.leave() {
+                    store(
+                        self.intake,
+                        vec![(LAYOUT.into(), None), (MEMBER.into(), None)],
+                    )?;
                 }
                 Ok(ended)
             }
             Break::Failure(failure) => Err(failure),
             Break::Trouble(trouble) => {
-                // Somebody else has our name, as a copy of this store would.
                 if trouble.code == Code::FencedInstanceId {
                     store(self.intake, vec![(MEMBER.into(), None)])?;
                 }
@@ -131,65 +139,30 @@ impl<'a> Reader<'a> {
             return Err(Break::Failure(complaint.into()));
         }
         self.intake.problem(OF_TOPICS, survey.complaint());
-        self.layout = survey.layout;
-        self.note_beginning()?;
-        if !self.layout.is_empty() && !self.intake.saved().contains_key(LAYOUT) {
+        self.scope.layout = survey.layout;
+        self.starts().note_beginning()?;
+        if self.scope.layout.is_empty() {
+            self.ends = Some(Offsets::new());
+            return Ok(());
+        }
+        if !self.intake.saved().contains_key(LAYOUT) {
             store(
                 self.intake,
-                vec![(LAYOUT.into(), Some(codec::encode(&self.layout)))],
+                vec![(LAYOUT.into(), Some(codec::encode(&self.scope.layout)))],
             )?;
         }
-        if self.layout.is_empty() {
-            self.assignment = Some(Assignment::default());
-            return Ok(());
-        }
-        let names = Vec::from_iter(self.layout.keys().map(String::as_str));
+        let names = Vec::from_iter(self.scope.layout.keys().map(String::as_str));
         self.survey_at = Instant::now() + SURVEY_SOON;
-        Ok(self
-            .member
-            .native()
-            .subscribe(&names)
-            .map_err(SourceError::from)?)
+        Ok((self.member.native().subscribe(&names)).map_err(SourceError::from)?)
     }
 
-    /// Stores what holds from the first run with these topics on.
-    fn note_beginning(&self) -> Result<(), Break> {
-        let (saved, subscription) = (self.intake.saved(), self.source.subscription());
-        let begun = [self.scope.cluster.as_bytes(), b"\n", &subscription].concat();
-        if saved.get(BEGUN) == Some(&begun) {
-            return Ok(());
+    fn starts(&self) -> Starts<'_> {
+        Starts {
+            source: self.source,
+            intake: self.intake,
+            member: &self.member,
+            scope: &self.scope,
         }
-        let mut positions = vec![
-            (BEGUN.into(), Some(begun)),
-            (SUBSCRIPTION.into(), Some(subscription)),
-        ];
-        if self.source.reset == Reset::Latest {
-            let all = (self.layout.iter())
-                .flat_map(|(topic, &count)| (0..count).map(|it| (topic.clone(), it)));
-            let new = Vec::from_iter(all.filter(|it| self.scope.stored(&saved, it).is_none()));
-            let ends = self.edges(self.member.native(), &new, Offset::End)?;
-            positions.extend(
-                ends.iter()
-                    .map(|(it, &end)| self.scope.position(it, Stored::Start(end))),
-            );
-        }
-        Ok(store(self.intake, positions)?)
-    }
-
-    /// The oldest offsets or the ends of `partitions`.
-    fn edges<C: ConsumerContext>(
-        &self,
-        consumer: &BaseConsumer<C>,
-        partitions: &[Partition],
-        edge: Offset,
-    ) -> Result<Offsets, Trouble> {
-        if partitions.is_empty() {
-            return Ok(Offsets::new());
-        }
-        self.member.ask("tell the ends of the partitions", |wait| {
-            let wanted = member::list(partitions.iter().map(|partition| (partition, edge)))?;
-            member::offsets(&consumer.offsets_for_times(wanted, wait)?)
-        })
     }
 
     fn step(&mut self) -> Result<(), Break> {
@@ -197,7 +170,7 @@ impl<'a> Reader<'a> {
             return Err(Break::End(Ended::Done));
         }
         let has_more = !self.is_drained() && self.read()?;
-        if let Some(answer) = self.ledger.tend(self.intake, &self.member) {
+        if let Some(answer) = self.ledger.tend(self.intake, &self.member, &self.scope) {
             self.tell_of_commit(answer);
         }
         match self.member.rebalance() {
@@ -206,6 +179,7 @@ impl<'a> Reader<'a> {
                 self.settle();
                 Ok(self.member.read(None).map_err(SourceError::from)?)
             }
+            None if self.ledger.is_stalled(self.source.stall_limit) => Err(self.stalled()),
             None if self.survey_at <= Instant::now() => self.survey(),
             // A drain waits for its puts, however long a full channel takes.
             None if self.is_drained() && !self.ledger.has_puts() => Err(Break::End(Ended::Done)),
@@ -219,13 +193,25 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn stalled(&self) -> Break {
+        Break::End(Ended::Stalled(self.intake.backlog()))
+    }
+
     fn is_drained(&self) -> bool {
-        self.intake.draining() && (self.assignment.as_ref()).is_some_and(|it| it.ends.is_empty())
+        self.intake.draining() && self.ends.as_ref().is_some_and(Offsets::is_empty)
+    }
+
+    /// Notes that all before `next` is read.
+    fn reach(&mut self, next: &Offsets) {
+        let is_ahead = |partition: &Partition, end: &mut i64| {
+            next.get(partition).is_none_or(|next| next < end)
+        };
+        self.ends.iter_mut().for_each(|ends| ends.retain(is_ahead));
     }
 
     fn settle(&mut self) {
-        (self.assignment, self.unassigned_since) = (None, Instant::now());
-        std::mem::take(&mut self.ledger).settle(&self.member);
+        (self.ends, self.unassigned_since) = (None, Instant::now());
+        std::mem::take(&mut self.ledger).settle(&self.member, &self.scope);
     }
 
     /// Puts the records that have come, and tells whether there may be more.
@@ -235,20 +221,18 @@ impl<'a> Reader<'a> {
             if harvest.bytes >= FRAME_BYTES || harvest.records >= max_records {
                 break true;
             }
-            match (self.member.poll(), &mut self.assignment) {
-                (None, _) => break false,
-                (Some(Ok(record)), Some(assignment)) => match assignment.judge(&record) {
-                    Sight::New => harvest.add(&record, &self.source.format),
-                    Sight::Known(next) => self.ledger.advance(next),
-                    Sight::Foreign(partition) => return Err(self.start_over(&partition)),
-                },
-                (Some(Ok(_)), None) => {}
-                (Some(Err(error)), _) if is_passing(code(&error)) => {
+            match self
+                .member
+                .poll()
+                .map(|polled| polled.map_err(|error| code(&error)))
+            {
+                None => break false,
+                Some(Ok(record)) => harvest.add(&record, &self.source.format),
+                Some(Err(Code::AutoOffsetReset)) => return Err(Break::End(Ended::OutOfRange)),
+                Some(Err(code)) if is_passing(code) => {
                     self.survey_at = self.survey_at.min(Instant::now() + SURVEY_SOON);
                 }
-                (Some(Err(error)), _) => {
-                    return Err(self.member.trouble("let it read", code(&error)).into());
-                }
+                Some(Err(code)) => return Err(self.member.trouble("let it read", code).into()),
             }
         };
         match harvest.records {
@@ -259,10 +243,11 @@ impl<'a> Reader<'a> {
     }
 
     fn put(&mut self, harvest: Harvest) -> Result<(), Break> {
+        self.confirm(harvest.topics())?;
         let (mut put, mut rejected, mut next) = (Put::default(), Vec::new(), Offsets::new());
         for run in harvest.into_runs() {
-            (put.positions).push(self.scope.position(&run.partition, Stored::Read(run.last)));
-            next.insert(run.partition.clone(), run.last.offset + 1);
+            (put.positions).push(self.scope.position(&run.partition, Stored::Read, run.next));
+            next.insert(run.partition.clone(), run.next);
             let [events, undecodable] = self.source.format.finish(run, &self.scope.cluster);
             put.batches.extend(events);
             rejected.extend(
@@ -271,12 +256,32 @@ impl<'a> Reader<'a> {
                     .map(|batch| (batch, NOT_AN_EVENT.to_owned())),
             );
         }
-        self.assignment.iter_mut().for_each(|it| it.reach(&next));
+        self.reach(&next);
         match (self.ledger).put(self.intake, put, rejected, next, self.source.stall_limit) {
             true => Ok(()),
             false if self.intake.signal().is_stopped() => Err(Break::End(Ended::Done)),
-            false => Err(Break::End(Ended::Stalled)),
+            false => Err(self.stalled()),
         }
+    }
+
+    /// Sees that `topics` were not made anew, in which librdkafka would go on at the old offsets.
+    /// It fetches from the new one only after an error, so an answer holds for nearly that backoff.
+    fn confirm<'t>(&mut self, topics: impl Iterator<Item = &'t str>) -> Result<(), Break> {
+        let now = Instant::now();
+        let is_fresh = |at: &Instant| now - *at < ERROR_BACKOFF * 4 / 5;
+        let stale = topics.filter(|&topic| !self.confirmed.get(topic).is_some_and(is_fresh));
+        let stale = Vec::from_iter(BTreeSet::from_iter(stale));
+        let ids = self.member.topic_ids(&stale)?;
+        for topic in stale {
+            if ids
+                .get(topic)
+                .is_none_or(|&id| !self.scope.has_id(topic, id))
+            {
+                return Err(Break::End(Ended::Outdated));
+            }
+            self.confirmed.insert(topic.to_owned(), now);
+        }
+        Ok(())
     }
 
     /// Moves past the offsets that have no record for us: those of the markers of transactions, and
@@ -284,89 +289,41 @@ impl<'a> Reader<'a> {
     fn skip_markers(&mut self) -> Result<(), SourceError> {
         self.intake.meter().add(Counter::KafkaEmptyCount, 1);
         let is_calm = !self.ledger.has_puts() && self.member.rebalance().is_none();
-        if let Some(assignment) = self.assignment.as_mut().filter(|_| is_calm) {
-            let mut next = member::offsets(&self.member.native().position()?)?;
-            next.retain(|it, next| {
-                assignment
-                    .unproven
-                    .get(it)
-                    .is_none_or(|last| *next > last.offset)
-            });
-            assignment.reach(&next);
+        if is_calm && self.ends.is_some() {
+            let next = member::offsets(&self.member.native().position()?)?;
+            self.reach(&next);
             self.ledger.advance(next);
         }
         Ok(())
     }
 
-    /// Forgets our offset in a partition that is no longer the one in which we had it.
-    fn start_over(&self, partition: &Partition) -> Break {
-        let (name, (topic, number)) = (self.intake.name(), partition);
-        tracing::warn!(
-            "source {name:?}: partition {number} of topic {topic} no longer has the record that was \
-             read last, so it was made anew or cut. It is read from the group's offset, or whole"
-        );
-        let position = self.scope.position(partition, Stored::Start(0));
-        store(self.intake, vec![position])
-            .map_or_else(Break::Failure, |()| Break::End(Ended::Outdated))
-    }
-
     /// Starts on the partitions that the group has assigned.
     fn take(&mut self, partitions: &[Partition]) -> Result<(), Break> {
-        let saved = self.intake.saved();
-        if saved.get(LAYOUT) != Some(&codec::encode(&self.layout)) {
+        if self.intake.saved().get(LAYOUT) != Some(&codec::encode(&self.scope.layout)) {
             return Err(Break::End(Ended::Outdated));
         }
-        let of_group = self.offsets_of_group(partitions)?;
-        let start = |partition: &Partition| {
-            let (own, of_group) = (
-                self.scope.stored(&saved, partition),
-                of_group.get(partition),
-            );
-            let start = offsets::start(own, of_group.copied(), self.source.reset).ok_or_else(|| {
-                let (topic, number) = partition;
-                format!("the group has no offset in partition {number} of topic {topic}, and auto.offset.reset is `none`")
-            });
-            Ok((partition.clone(), start?))
+        self.confirmed.clear();
+        self.confirm(partitions.iter().map(|(topic, _)| topic.as_str()))?;
+        let next = self.starts().find(partitions, self.checks_range)?;
+        let ends = match self.intake.draining() {
+            true => self.starts().ends_of_drain(partitions)?,
+            false => Offsets::new(),
         };
-        let starts = partitions
-            .iter()
-            .map(start)
-            .collect::<Result<Vec<_>, SourceError>>()?;
-        let (mut assignment, known) = Assignment::new(&starts);
-        if self.intake.draining() {
-            assignment.ends = self.ends(partitions)?;
-            assignment.reach(&self.edges(self.member.native(), partitions, Offset::Beginning)?);
-            assignment.reach(&known);
-        }
-        let started = member::list(starts.iter().map(|(it, start)| (it, start.first())))
-            .and_then(|it| self.member.read(Some(&it)));
-        started.map_err(SourceError::from)?;
-        self.ledger.advance(known);
-        self.assignment = Some(assignment);
+        let first = |partition| {
+            next.get(partition)
+                .map_or(Offset::Beginning, |&it| Offset::Offset(it))
+        };
+        let list = member::list(
+            partitions
+                .iter()
+                .map(|partition| (partition, first(partition))),
+        );
+        (list.and_then(|list| self.member.read(Some(&list)))).map_err(SourceError::from)?;
+        self.ends = Some(ends);
+        self.reach(&next);
+        self.ledger.advance(next);
         self.survey_at = self.survey_at.min(Instant::now() + SURVEY_SOON);
         Ok(())
-    }
-
-    fn offsets_of_group(&self, partitions: &[Partition]) -> Result<Offsets, Trouble> {
-        if partitions.is_empty() {
-            return Ok(Offsets::new());
-        }
-        self.member.ask("tell the group's offsets", |wait| {
-            let wanted = member::list(partitions.iter().map(|it| (it, Offset::Invalid)))?;
-            member::offsets(&self.member.native().committed_offsets(wanted, wait)?)
-        })
-    }
-
-    /// Where a drain ends.
-    fn ends(&self, partitions: &[Partition]) -> Result<Offsets, Break> {
-        if self.source.upstream.is_none() {
-            return Ok(self.edges(self.member.native(), partitions, Offset::End)?);
-        }
-        // The agent's last transaction is committed, but the partitions may not know it yet.
-        let mut config = self.source.client.config()?;
-        let consumer: BaseConsumer = (config.set("isolation.level", "read_uncommitted").create())
-            .map_err(SourceError::from)?;
-        Ok(self.edges(&consumer, partitions, Offset::End)?)
     }
 
     /// Looks for new topics and partitions. If the brokers are gone, the source starts over from
@@ -376,7 +333,7 @@ impl<'a> Reader<'a> {
         self.survey_at = Instant::now() + SURVEY_SOON.min(self.source.survey_every);
         self.member.forget_troubles();
         self.intake.problem(OF_TOPICS, survey.complaint());
-        if self.assignment.is_none() {
+        if self.ends.is_none() {
             let (group, waited) = (&self.source.group, self.unassigned_since.elapsed());
             if waited > JOIN_WAIT {
                 self.intake.problem("", Some(format!(
@@ -388,10 +345,10 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         self.intake.problem("", None);
-        if survey.layout != self.layout && !self.intake.draining() {
+        if survey.layout != self.scope.layout && !self.intake.draining() {
             return Err(Break::End(Ended::Outdated));
         }
-        if survey.missing.is_empty() && !self.layout.is_empty() {
+        if survey.missing.is_empty() && !self.scope.layout.is_empty() {
             self.survey_at = Instant::now() + self.source.survey_every;
         }
         Ok(())

@@ -10,7 +10,7 @@ use rdkafka::message::{BorrowedMessage, Message};
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 
 use super::member::Partition;
-use super::offsets::Last;
+
 use crate::avro::{Decoder, EventReader};
 use crate::event::{Batch, Column, ORIGIN, Pile, Values, now_ms};
 use crate::kafka::{self, KEY, KEY_HEX};
@@ -41,29 +41,26 @@ pub struct Harvest {
 /// The records of one partition.
 pub struct Run {
     pub partition: Partition,
-    pub last: Last,
+    /// The offset after its last record.
+    pub next: i64,
     events: Pile,
     undecodable: Pile,
 }
 
 impl Harvest {
     pub fn add(&mut self, record: &BorrowedMessage, format: &Format) {
-        let last = Last {
-            offset: record.offset(),
-            time_ms: record.timestamp().to_millis(),
-        };
         let (topic, number) = (record.topic(), record.partition());
         let is_its = |run: &Run| run.partition.1 == number && run.partition.0 == topic;
         if !self.runs.get(self.current).is_some_and(is_its) {
-            self.turn_to((topic.to_owned(), number), last);
+            self.turn_to((topic.to_owned(), number));
         }
         let run = &mut self.runs[self.current];
-        run.last = last;
+        run.next = record.offset() + 1;
         self.bytes += format.add(record, run);
         self.records += 1;
     }
 
-    fn turn_to(&mut self, partition: Partition, last: Last) {
+    fn turn_to(&mut self, partition: Partition) {
         self.current = *self
             .places
             .entry(partition.clone())
@@ -76,11 +73,15 @@ impl Harvest {
             });
             self.runs.push(Run {
                 partition,
-                last,
+                next: 0,
                 events,
                 undecodable,
             });
         }
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = &str> {
+        self.runs.iter().map(|run| run.partition.0.as_str())
     }
 
     pub fn into_runs(self) -> Vec<Run> {
@@ -108,9 +109,12 @@ impl Format {
         let event = pile.push(body, own.len() + self.headers.len() + 4);
         if self.tells_place {
             let mut digits = itoa::Buffer::new();
-            let time_ms = run.last.time_ms.unwrap_or_else(|| now_ms() as i64);
+            let time_ms = record
+                .timestamp()
+                .to_millis()
+                .unwrap_or_else(|| now_ms() as i64);
             event.header("timestamp", digits.format(time_ms));
-            event.header("offset", digits.format(run.last.offset));
+            event.header("offset", digits.format(record.offset()));
         }
         for (name, value) in own {
             event.header(name, value);
@@ -141,8 +145,10 @@ impl Format {
                 }
                 if self.tells_place {
                     set_default(batch, "partition", &number.to_string());
-                    batch.set_header(ORIGIN, kafka::origin(cluster, topic).as_str().into());
                 }
+                change(batch, ORIGIN, |earlier| {
+                    kafka::origins(earlier, cluster, topic)
+                });
             }
             batches
         })
@@ -151,9 +157,15 @@ impl Format {
 
 /// Gives a header to the events that lack it.
 fn set_default(batch: &mut Batch, name: &str, value: &str) {
-    let column = batch.header(name).map_or(Column::from(value), |own| {
-        Values::from_iter((0..batch.len()).map(|index| own.get(index).or(Some(value)))).into()
-    });
+    change(batch, name, |own| own.unwrap_or(value).to_owned());
+}
+
+/// Sets a header of each event to what `new` makes of its value so far.
+fn change(batch: &mut Batch, name: &str, new: impl Fn(Option<&str>) -> String) {
+    let column = match batch.header(name) {
+        Some(own) => Values::from_iter((0..batch.len()).map(|at| Some(new(own.get(at))))).into(),
+        None => Column::from(new(None).as_str()),
+    };
     batch.set_header(name, column);
 }
 

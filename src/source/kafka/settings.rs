@@ -5,10 +5,10 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use super::topics::Topics;
-use super::{Format, Kafka, Reset};
+use super::{Format, Kafka, Reset, Upstream};
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
 use crate::declarations;
-use crate::event::ORIGIN;
+use crate::event::{ORIGIN, now_ms};
 use crate::java_regex::WholeRegex;
 use crate::kafka::{self, Client, List, Name, OLD_NAME, Role};
 use crate::source::Source;
@@ -106,12 +106,11 @@ pub fn for_channel(
     reads_all: bool,
     is_written: Box<dyn Fn() -> bool + Send>,
 ) -> Result<Box<dyn Source>, Invalid> {
-    let origin = CString::new(kafka::ORIGIN_ON_RECORD).map(|theirs| (ORIGIN.into(), theirs));
     let format = Format {
         is_flume_event,
         tells_place: false,
         topic_header: None,
-        headers: Vec::from_iter(origin.ok().filter(|_| is_flume_event)),
+        headers: Vec::new(),
     };
     let topics = Ok(Topics::listed(vec![topic.to_owned()]));
     let reset = if reads_all {
@@ -120,7 +119,10 @@ pub fn for_channel(
         Reset::Latest
     };
     Ok(Box::new(Kafka {
-        upstream: Some(is_written),
+        upstream: Some(Upstream {
+            is_written,
+            since_ms: now_ms(),
+        }),
         ..assemble(settings, topics, format, reset)?
     }))
 }
@@ -141,9 +143,15 @@ fn topics(settings: &Settings) -> Result<Topics, Invalid> {
 fn assemble(
     settings: &Settings,
     topics: Result<Topics, Invalid>,
-    format: Format,
+    mut format: Format,
     reset: Reset,
 ) -> Result<Kafka, Invalid> {
+    let origin = CString::new(kafka::ORIGIN_ON_RECORD)
+        .ok()
+        .filter(|_| format.is_flume_event);
+    format
+        .headers
+        .extend(origin.map(|theirs| (ORIGIN.into(), theirs)));
     let java = settings.under(Role::Consumer.prefix());
     let group = Declaration::unused("group.id", "");
     let own = [group, RESET.declaration, INSTANCE.declaration];

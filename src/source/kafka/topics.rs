@@ -8,12 +8,21 @@ use std::collections::BTreeMap;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
+use serde::Serialize;
+
 use super::member::Member;
 use crate::java_regex::WholeRegex;
 use crate::kafka::{self, Trouble};
 
-/// The number of partitions of each topic.
-pub type Layout = BTreeMap<String, i32>;
+/// The topics that are there, by name.
+pub type Layout = BTreeMap<String, Shape>;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Shape {
+    /// See [`kafka::topic_ids`].
+    pub id: u128,
+    pub partitions: i32,
+}
 
 pub struct Topics {
     /// Differs for another choice.
@@ -50,12 +59,30 @@ impl Topics {
         }
     }
 
+    /// The choice whose [`text`](Self::text) this is.
+    pub fn parse(text: &str) -> Option<Topics> {
+        Some(match text.strip_prefix('/') {
+            Some(regex) => Topics::matching(WholeRegex::new(regex).ok()?, regex),
+            None => Topics::listed(text.split(',').map(str::to_owned).collect()),
+        })
+    }
+
+    pub fn covers(&self, topic: &str) -> bool {
+        match &self.choice {
+            Choice::Listed(names) => names.iter().any(|name| name == topic),
+            Choice::Matching(regex) => kafka::is_topic(topic) && regex.matches(topic.as_bytes()),
+        }
+    }
+
+    /// Whether the two are known to share a topic.
+    pub fn overlaps(&self, other: &Topics) -> bool {
+        let lists_one_of = |own: &Topics, other: &Topics| matches!(&own.choice, Choice::Listed(names) if names.iter().any(|it| other.covers(it)));
+        self.text == other.text || lists_one_of(self, other) || lists_one_of(other, self)
+    }
+
     pub fn survey(&self, member: &Member) -> Result<Survey, Trouble> {
-        let (client, mut survey) = (member.native().client(), Survey::default());
-        let mut note = |name: &str, found| match found {
-            Ok(count) => drop(survey.layout.insert(name.to_owned(), count)),
-            Err(code) => drop(survey.missing.insert(name.to_owned(), code)),
-        };
+        let (client, mut found) = (member.native().client(), BTreeMap::new());
+        let mut note = |name: &str, described| found.insert(name.to_owned(), described);
         match &self.choice {
             Choice::Listed(names) => {
                 for name in names {
@@ -65,13 +92,30 @@ impl Topics {
                     );
                 }
             }
-            Choice::Matching(regex) => {
+            Choice::Matching(_) => {
                 let metadata = member.ask("answer", |wait| client.fetch_metadata(None, wait))?;
                 for topic in metadata.topics() {
-                    if kafka::is_topic(topic.name()) && regex.matches(topic.name().as_bytes()) {
+                    if self.covers(topic.name()) {
                         note(topic.name(), kafka::partitions(topic));
                     }
                 }
+            }
+        }
+        let names = Vec::from_iter(found.keys().map(String::as_str));
+        let (ids, mut survey) = (member.topic_ids(&names)?, Survey::default());
+        for (name, described) in found {
+            match (described, ids.get(&name)) {
+                (Ok(it), Some(&id)) => {
+                    _ = survey.layout.insert(
+                        name,
+                        Shape {
+                            id,
+                            partitions: it.count,
+                        },
+                    )
+                }
+                (Ok(_), None) => _ = survey.missing.insert(name, Code::LeaderNotAvailable),
+                (Err(code), _) => _ = survey.missing.insert(name, code),
             }
         }
         Ok(survey)

@@ -46,6 +46,7 @@ final class Orders {
       case "delete" -> admin().deleteTopics(List.of(judge.text())).all().get();
       case "grow" ->
           admin().createPartitions(Map.of(judge.text(), NewPartitions.increaseTo(judge.number()))).all().get();
+      case "trim" -> trim(new TopicPartition(judge.text(), 0), judge.number());
       case "produce" -> produce(judge.text(), judge.text());
       case "count" -> judge.say(follow(judge.text(), false).size());
       case "read" -> follow(judge.text(), true).forEach(this::say);
@@ -192,6 +193,10 @@ final class Orders {
     Map<TopicPartition, OffsetAndMetadata> offsets = new HashMap<>();
     partitions(topic).forEach(partition -> offsets.put(partition, new OffsetAndMetadata(0)));
     admin().alterConsumerGroupOffsets(group, offsets).all().get();
+  }
+
+  private void trim(TopicPartition partition, int oldest) throws Exception {
+    admin().deleteRecords(Map.of(partition, RecordsToDelete.beforeOffset(oldest))).all().get();
   }
 
   private void deleteGroups(String prefix) throws Exception {
