@@ -343,8 +343,22 @@ fn a_receipt_that_a_crash_kept_from_being_written_repeats_nothing() {
 }
 
 #[test]
-fn an_event_that_no_channel_holds_is_refused_by_its_place() {
+fn an_event_that_no_channel_holds_is_refused_and_flume_keeps_only_what_was_not_taken() {
     let dir = Scratch::new();
-    write_log(&dir, 1, [vec![b'x'; 17 << 20]].into_iter());
-    assert_start_fails(&mut keeper(&dir), "the event at byte 0 of");
+    write_log(
+        &dir,
+        1,
+        [9, 17, 0]
+            .map(|mebibytes| vec![b'x'; mebibytes << 20])
+            .into_iter(),
+    );
+    let mut agent = keeper(&dir);
+    assert_start_fails(&mut agent, "log-1\" is over 16777216 bytes");
+    assert_eq!(agent.books("c1").accepted_events, 1);
+    assert!(
+        agent
+            .run("check", &[])
+            .stdout
+            .contains("takes over 2 events")
+    );
 }
