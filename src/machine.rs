@@ -2,8 +2,12 @@
 //!
 //! Each is looked up at its first use, as checking a configuration touches no network.
 
+use std::ffi::{CStr, OsStr};
 use std::io;
+use std::mem::MaybeUninit;
 use std::net::IpAddr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -56,4 +60,23 @@ pub fn descriptors() -> usize {
         usize::try_from(allowed).unwrap_or(usize::MAX)
     });
     *ALLOWED
+}
+
+/// The home that the user database gives this user, whatever `HOME` says.
+pub fn listed_home() -> Option<PathBuf> {
+    let (mut entry, mut found) = (MaybeUninit::uninit(), std::ptr::null_mut());
+    let (user, mut text) = (rustix::process::geteuid().as_raw(), [0; 4096]);
+    // SAFETY: each pointer is to a live value of its type, and the length is that of `text`. If
+    // `found` is set, it is `entry`, which is then filled, with strings that end within `text`.
+    let home = unsafe {
+        libc::getpwuid_r(
+            user,
+            entry.as_mut_ptr(),
+            text.as_mut_ptr(),
+            text.len(),
+            &mut found,
+        );
+        CStr::from_ptr(found.as_ref()?.pw_dir.as_ref()?)
+    };
+    Some(OsStr::from_bytes(home.to_bytes()).into())
 }

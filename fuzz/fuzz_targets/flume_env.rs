@@ -7,5 +7,10 @@ use libfuzzer_sys::fuzz_target;
 
 fuzz_target!(|text: &str| {
     let found = flume_env::parse(text, |_| None);
-    assert!(found.options.keys().all(|name| name.starts_with(PREFIX)));
+    assert!(
+        found
+            .options
+            .keys()
+            .all(|name| name.starts_with(PREFIX) || name == flume_env::HOME_OPTION)
+    );
 });

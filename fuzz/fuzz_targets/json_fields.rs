@@ -15,7 +15,7 @@ fuzz_target!(|body: &[u8]| {
         paths.add(&steps, slot);
     }
     let is_valid = paths.find(body, &mut found).is_some();
-    
+
     // A whole parse also refuses great depth, huge numbers and half a surrogate pair.
     let Ok(whole) = serde_json::from_slice::<Value>(body) else {
         return;

@@ -1,9 +1,12 @@
 //! Opens an agent's store, waiting for what can be waited for, and says what it found.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use wal::disk::Disk;
 use wal::{Error, LogSpec, LogView, Options, Store, checkpoint};
 
@@ -11,10 +14,12 @@ use super::home::{Home, volatile_file_system};
 use crate::channel::Failure;
 use crate::inspect::{Probe, remedy};
 use crate::retry::{Backoff, Throttle};
-use crate::takeover::FlumeChannel;
+use crate::takeover::{FlumeChannel, Lock};
 
 /// How long reads must fail before their blocks are given up, and reported as damage.
 const BAD_BLOCK_MS: u64 = 5000;
+
+pub type FlumeLocks = Arc<Mutex<BTreeMap<PathBuf, Vec<Lock>>>>;
 
 /// What it takes to open a store.
 pub struct Opening {
@@ -25,9 +30,11 @@ pub struct Opening {
     /// Those that a reload leaves running.
     pub in_use: Vec<LogView>,
     /// Those of the first of `logs`.
-    pub checkpoints: Vec<std::path::PathBuf>,
+    pub checkpoints: Vec<PathBuf>,
     /// Where Flume may have left events for those logs.
     pub flume: Vec<FlumeChannel>,
+    /// What keeps Flume out of those places, by the directory of our log.
+    pub flume_locks: FlumeLocks,
     /// Whether to wait for an absent log or for room on the disk, rather than fail.
     pub patient: bool,
 }
@@ -35,12 +42,19 @@ pub struct Opening {
 impl Opening {
     /// Opens `store`, or reconfigures it if it is open. A log that was not open takes over from Flume.
     pub fn open(&self, store: &mut Option<Store>) -> Result<(), Failure> {
-        let views = store.iter().flat_map(|store| &store.views);
-        let were_open = Vec::from_iter(views.map(|view| view.dir().to_owned()));
         self.insist(store)?;
-        let store = store.as_mut().expect("it was opened");
-        let is_new = |it: &&FlumeChannel| !were_open.contains(&self.logs[it.index].dir);
-        (self.flume.iter().filter(is_new)).try_for_each(|it| it.take_over(store))?;
+        let (store, mut locks) = (
+            store.as_mut().expect("it was opened"),
+            self.flume_locks.lock(),
+        );
+        locks.retain(|dir, _| self.logs.iter().any(|log| log.dir == *dir));
+        for channel in &self.flume {
+            let log = &self.logs[channel.index];
+            let is_in_use = self.in_use.iter().any(|view| view.dir() == log.dir);
+            if !is_in_use && !locks.contains_key(&log.dir) {
+                locks.insert(log.dir.clone(), channel.take_over(store)?);
+            }
+        }
         self.describe(store);
         Ok(())
     }

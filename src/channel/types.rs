@@ -140,7 +140,10 @@ const OF_FILE: [Declaration; 8] = [
     ),
     Declaration::unused("fsyncPerTransaction", ALWAYS_SYNCED),
     Declaration::unused("fsyncInterval", ALWAYS_SYNCED),
-    Declaration::unused("useDualCheckpoints", NO_BACKUP),
+    Declaration::unused(
+        "useDualCheckpoints",
+        "Only keeps the checkpoint out of `checkpointDir`, which Flume would copy. The log itself can replace a lost one.",
+    ),
     Declaration::unused("backupCheckpointDir", NO_BACKUP),
     Declaration::unused("compressBackupCheckpoint", NO_BACKUP),
     Declaration::unused("use-log-replay-v1", ONE_REPLAY),
@@ -254,11 +257,30 @@ pub fn read(settings: &Settings, capacity: Option<i64>) -> Result<ChannelSetting
 /// As [`read`], for a type that Flume keeps in the files of its file channel.
 fn read_file(settings: &Settings, capacity: Option<i64>) -> Result<ChannelSettings, Invalid> {
     let mut channel = read(settings, capacity)?;
-    let default = |name| Some(settings.flume_directory()?.join("file-channel").join(name));
+    let default = |key, name| {
+        Some(
+            settings
+                .flume_directory(key)?
+                .join("file-channel")
+                .join(name),
+        )
+    };
     let mut data = channel.data_dirs.clone();
-    data.extend(default("data").filter(|_| data.is_empty()));
-    let checkpoint = channel.checkpoint_dir.clone().or(default("checkpoint"));
+    data.extend(
+        data.is_empty()
+            .then(|| default("dataDirs", "data"))
+            .flatten(),
+    );
+    let checkpoint = channel.checkpoint_dir.clone();
+    let checkpoint = checkpoint.or_else(|| default("checkpointDir", "checkpoint"));
     let checkpoint = checkpoint.or(data.first().cloned());
     channel.flume_dirs = checkpoint.map(|checkpoint| FlumeDirs { data, checkpoint });
+    // Flume copies each entry of that directory, and fails at a folder.
+    if settings
+        .peek("useDualCheckpoints")
+        .is_some_and(|it| it.eq_ignore_ascii_case("true"))
+    {
+        channel.checkpoint_dir = None;
+    }
     Ok(channel)
 }

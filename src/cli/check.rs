@@ -16,7 +16,7 @@ use crate::text::printable;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    configuration: Configuration,
+    pub configuration: Configuration,
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
@@ -24,7 +24,7 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    java: JavaArguments,
+    pub java: JavaArguments,
 }
 
 #[derive(Serialize)]

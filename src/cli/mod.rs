@@ -88,7 +88,26 @@ type Verdict = Result<bool, Failure>;
 /// Runs the process's command line, with the types in `registry`.
 pub fn main(registry: &Registry) -> ExitCode {
     crate::source::run_guard_if_asked();
-    let verdict = match Arguments::parse().command {
+    let mut command = Arguments::parse().command;
+    if let Command::Agent(agent::Arguments {
+        configuration,
+        java,
+        ..
+    })
+    | Command::Handback(agent::Arguments {
+        configuration,
+        java,
+        ..
+    })
+    | Command::Check(check::Arguments {
+        configuration,
+        java,
+        ..
+    }) = &mut command
+    {
+        configuration.adopt_home(java.conf.as_deref());
+    }
+    let verdict = match command {
         Command::Agent(arguments) => agent::run(&arguments, registry, agent::Purpose::Run),
         Command::Check(arguments) => check::run(&arguments, registry),
         Command::Try(arguments) => try_lines::run(&arguments, registry),

@@ -13,6 +13,7 @@ use crate::channel::Failure;
 use crate::config::{CONF_DIR, Finding, Severity};
 use crate::inspect::Survey;
 use crate::inspect::remedy::Launch;
+use crate::monitor::flume_env::{self, HOME_OPTION};
 use crate::plan::{self, Plan, Registry, Request};
 
 /// Names an agent in a configuration file.
@@ -105,6 +106,13 @@ impl Configuration {
         with_dir
     }
 
+    /// Takes the home that the `flume-env.sh` in `conf` gives Java, unless the command line has one.
+    pub fn adopt_home(&mut self, conf: Option<&Path>) {
+        let home = conf.and_then(|dir| flume_env::read(dir).remove(HOME_OPTION));
+        self.defines
+            .splice(..0, home.map(|home| format!("{HOME_OPTION}={home}")));
+    }
+
     /// Makes its paths mean the same in any working directory.
     pub fn make_absolute(&mut self) -> std::io::Result<()> {
         for path in self.files.iter_mut().chain(&mut self.data_dir) {
@@ -153,8 +161,10 @@ impl Configuration {
 
     /// How the agent of `plan`, which came of `texts`, is started with this and with `options`.
     pub fn launch(&self, plan: &Plan, texts: &[Vec<u8>], mut options: Vec<OsString>) -> Launch {
-        let is_harmless =
-            |name: &str| name.starts_with(crate::monitor::PREFIX) || name == "flume.root.logger";
+        let is_harmless = |name: &str| {
+            name.starts_with(crate::monitor::PREFIX)
+                || ["flume.root.logger", HOME_OPTION].contains(&name)
+        };
         let (harmless, withheld): (Vec<_>, Vec<_>) = self
             .system()
             .into_iter()

@@ -41,10 +41,24 @@ impl<'a> Settings<'a> {
         self.system?.get(name).map(String::as_str)
     }
 
-    /// Where Flume keeps what a configuration gives no place: `.flume` in the user's home.
-    pub fn flume_directory(&self) -> Option<std::path::PathBuf> {
-        let home = self.system("user.home").map(Into::into);
-        Some(home.or_else(std::env::home_dir)?.join(".flume"))
+    /// Where Flume keeps what the absent `key` gives no place: `.flume` in the user's home.
+    pub fn flume_directory(&self, key: &str) -> Option<std::path::PathBuf> {
+        if let Some(home) = self.system("user.home") {
+            return Some(std::path::Path::new(home).join(".flume"));
+        }
+        let own = std::env::home_dir()?.join(".flume");
+        // Java goes by the user database. We do not, as a test or a trial sets HOME to keep out of it.
+        let javas = crate::machine::listed_home().filter(|home| home.join(".flume").is_dir());
+        if let Some(home) = javas.filter(|_| !own.exists()) {
+            let message =
+                format!("`{key}` is looked for in {own:?}, but Flume's default is in {home:?}");
+            self.warn(
+                "type",
+                message,
+                "to take over from there, give `-Duser.home=` that directory",
+            );
+        }
+        Some(own)
     }
 
     /// The keys that start with `name` and a dot, without them.

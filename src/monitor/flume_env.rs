@@ -35,6 +35,9 @@ struct Script<'a, F> {
     budget_bytes: usize,
 }
 
+/// The one other option that is read: Flume's default paths lie under it.
+pub const HOME_OPTION: &str = "user.home";
+
 /// The options in the `flume-env.sh` of `dir`, which need not have one. Warnings are logged.
 pub fn read(dir: &Path) -> BTreeMap<String, String> {
     let path = dir.join("flume-env.sh");
@@ -73,7 +76,9 @@ pub fn parse(text: &str, environment: impl Fn(&str) -> Option<String>) -> Found 
     }
     let words = script.variables["JAVA_OPTS"].split_whitespace();
     let defines = words.filter_map(|word| word.strip_prefix("-D")?.split_once('='));
-    for (name, value) in defines.filter(|(name, _)| name.starts_with(PREFIX)) {
+    for (name, value) in
+        defines.filter(|&(name, _)| name.starts_with(PREFIX) || name == HOME_OPTION)
+    {
         if value.contains(UNKNOWN) {
             found.warnings.push(format!(
                 "only a shell could work out -D{}, so it is left out",

@@ -27,7 +27,7 @@ pub enum InUse {
 
 /// Keeps Flume out of a directory until it is dropped.
 pub struct Lock {
-    _file: File,
+    file: File,
     created: Option<PathBuf>,
 }
 
@@ -51,30 +51,43 @@ pub fn test(dir: &Path) -> Result<(), InUse> {
     }
 }
 
-/// Locks `dir`, if we may write there.
+/// Locks `dir` for us alone, if we may write there.
 pub fn hold(dir: &Path) -> Result<Option<Lock>, InUse> {
-    let path = dir.join(NAME);
-    let (new, open) = (File::create_new(&path), || {
-        File::options().write(true).open(&path)
-    });
-    let created = new.is_ok().then(|| path.clone());
-    let Ok(file) = new.or_else(|_| open()) else {
+    let Some(lock) = Lock::open(dir, true) else {
         return Ok(None);
     };
-    // Should we be killed, Flume's user must be able to open what we leave.
-    if let (Some(_), Ok(dir)) = (&created, dir.metadata()) {
-        let _ = fchown(&file, Some(dir.uid()), Some(dir.gid()));
-    }
-    match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
-        Err(Errno::AGAIN | Errno::ACCESS) => Err(InUse::Open {
-            pid: opener(&path),
-            path,
-        }),
+    match fcntl_lock(&lock.file, FlockOperation::NonBlockingLockExclusive) {
+        Err(Errno::AGAIN | Errno::ACCESS) => {
+            let path = dir.join(NAME);
+            Err(InUse::Open {
+                pid: opener(&path),
+                path,
+            })
+        }
         // On a file system with no locks, Flume cannot run either.
-        _ => Ok(Some(Lock {
-            _file: file,
-            created,
-        })),
+        _ => Ok(Some(lock)),
+    }
+}
+
+/// Locks `dir` against Flume, but not against other agents of ours.
+pub fn share(dir: &Path) -> Option<Lock> {
+    let lock = Lock::open(dir, false)?;
+    fcntl_lock(&lock.file, FlockOperation::NonBlockingLockShared).ok()?;
+    Some(lock)
+}
+
+impl Lock {
+    fn open(dir: &Path, to_write: bool) -> Option<Lock> {
+        let path = dir.join(NAME);
+        let created = File::create_new(&path).ok().map(|new| {
+            // Should we be killed, Flume's user must be able to open what we leave.
+            let _ = dir
+                .metadata()
+                .map(|dir| fchown(new, Some(dir.uid()), Some(dir.gid())));
+            path.clone()
+        });
+        let file = File::options().read(true).write(to_write).open(path).ok()?;
+        Some(Lock { file, created })
     }
 }
 

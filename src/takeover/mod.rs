@@ -17,9 +17,14 @@ use wal::{LogView, Store};
 
 use crate::channel::{Failure, FlumeDirs};
 use crate::plan::{ChannelPlan, Plan, SourcePlan};
-use lock::{InUse, Lock};
+use lock::InUse;
+pub use lock::Lock;
 use logs::{Logs, is_same_file};
+use receipt::Receipts;
 use replay::Backlog;
+
+/// A long copy writes this many receipts on its way, in case it is given up and Flume is started.
+const INTERIM_RECEIPTS: usize = 64;
 
 /// Where Flume would have kept a channel.
 pub struct FlumeChannel {
@@ -151,10 +156,16 @@ impl FlumeChannel {
         Ok((!parts.is_empty()).then(|| format!("channel {name}: {}", parts.join("; "))))
     }
 
-    /// Commits the backlog to the channel's log in `store`, which is in no group yet.
-    pub fn take_over(&self, store: &mut Store) -> Result<(), Failure> {
-        let take = |store| self.hold()?.map_or(Ok(()), |held| self.copy(held, store));
-        take(store).map_err(|why| self.refusal(why))
+    /// Commits the backlog to the channel's log in `store`, which is in no group yet. Where Flume
+    /// has been, the result keeps it from opening the channel.
+    pub fn take_over(&self, store: &mut Store) -> Result<Vec<Lock>, Failure> {
+        let mut take = || {
+            self.hold()?.map_or(Ok(()), |held| self.copy(held, store))?;
+            let has_been_here = Logs::list(&self.dirs.data)?.has_any()?;
+            let dirs = self.dirs.data.iter().filter(|_| has_been_here);
+            Ok(dirs.filter_map(|dir| lock::share(dir)).collect())
+        };
+        take().map_err(|why| self.refusal(why))
     }
 
     /// Fails if Flume is running on this channel.
@@ -168,7 +179,7 @@ impl FlumeChannel {
             return Ok(());
         };
         let taken = copy::already(view, &mut held.logs, &held.backlog.events)?;
-        Ok(receipt::write(&held.logs, &held.backlog, taken)?)
+        Ok(Receipts::new(&held.logs, &held.backlog).cover(taken)?)
     }
 
     fn copy(&self, mut held: Held, store: &mut Store) -> Result<(), Failure> {
@@ -185,8 +196,12 @@ impl FlumeChannel {
         }
         let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left");
         let bar = ProgressBar::new(count as u64).with_style(style.expect("a valid template"));
-        let mut copied = Ok(());
+        let (mut copied, mut receipts) = (Ok(()), Receipts::new(logs, backlog));
         while taken < events.len() && copied.is_ok() {
+            if taken - receipts.covered > events.len() / INTERIM_RECEIPTS {
+                // If this fails, so does the last, which says so.
+                let _ = receipts.cover(taken);
+            }
             copied = copy::some(logs, &events[taken..], store, self.index).map(|more| {
                 taken += more;
                 bar.inc(more as u64);
@@ -201,7 +216,7 @@ impl FlumeChannel {
             );
         }
         // After the commits: a crash before it leaves events that our log knows it has.
-        if let Err(error) = receipt::write(logs, backlog, taken) {
+        if let Err(error) = receipts.cover(taken) {
             tracing::warn!(
                 "channel {name:?}: {error}. Flume would deliver those events again; \
                  before it is started, mend that and run `flume-wal handback`"

@@ -5,10 +5,11 @@
 
 use std::collections::HashSet;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use wal::Context;
 
-use super::logs::{COMMIT, FILLER, Found, Logs, Pointer, RECORD, ROLLBACK, TAKE, VERSION};
+use super::logs::{COMMIT, FILLER, Found, Log, Logs, Pointer, RECORD, ROLLBACK, TAKE, VERSION};
 use super::protobuf::{self, Field};
 use super::replay::Backlog;
 use crate::channel::Failure;
@@ -37,44 +38,79 @@ pub fn is_last(logs: &mut Logs) -> Result<bool, Failure> {
         return Ok(true);
     };
     let first = logs.read(Pointer::start_of(newest))?;
-    Ok(matches!(first, Found::Record(it) if it.transaction == ALL_TAKEN))
+    // A Flume that we could not see may have gone on writing to a log of its own.
+    let modified = |log: &Log| log.path.metadata().and_then(|it| it.modified()).ok();
+    let latest = logs.by_id.values().map(modified).max();
+    Ok(
+        matches!(first, Found::Record(it) if it.transaction == ALL_TAKEN)
+            && latest == Some(modified(&logs.by_id[&newest])),
+    )
 }
 
-/// Writes the receipt for the first `taken` events of `backlog`.
-pub fn write(logs: &Logs, backlog: &Backlog, taken: usize) -> Result<(), wal::Error> {
-    let (&newest, model) = logs.by_id.last_key_value().expect("a backlog has a log");
-    let (taken, left) = backlog.events.split_at(taken);
-    let mut parts = Vec::from_iter(taken.chunks(LOG_EVENTS));
-    parts.extend((parts.is_empty() && left.is_empty()).then_some(taken));
-    let (last_id, mut order) = (newest + parts.len() as u32, backlog.last_order);
-    for (id, events) in (newest + 1..).zip(parts) {
-        let path = model.path.with_file_name(format!("log-{id}"));
+/// Writes the receipts for one backlog.
+pub struct Receipts<'a> {
+    backlog: &'a Backlog,
+    /// The newest log of Flume's, beside which they go.
+    model: PathBuf,
+    next_id: u32,
+    order: u64,
+    /// How many events they have so far.
+    pub covered: usize,
+}
+
+impl<'a> Receipts<'a> {
+    pub fn new(logs: &Logs, backlog: &'a Backlog) -> Self {
+        let (&newest, model) = logs.by_id.last_key_value().expect("a backlog has a log");
+        Receipts {
+            backlog,
+            model: model.path.clone(),
+            next_id: newest + 1,
+            order: backlog.last_order,
+            covered: 0,
+        }
+    }
+
+    /// Has them cover the first `taken` events. Once that is all, it must not be called again.
+    pub fn cover(&mut self, taken: usize) -> Result<(), wal::Error> {
+        if self.backlog.events.is_empty() {
+            return self.write(0);
+        }
+        while self.covered < taken {
+            self.write(taken.min(self.covered + LOG_EVENTS))?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, end: usize) -> Result<(), wal::Error> {
+        let (id, (taken, left)) = (self.next_id, self.backlog.events.split_at(end));
+        let path = self.model.with_file_name(format!("log-{id}"));
         let mut meta = Vec::new();
         let (version, start) = (Field::Fixed32(VERSION), Field::Fixed64(0));
         protobuf::put(&[version, Field::Fixed32(id), start, start], &mut meta);
         // Flume fails on a log with no `.meta`, and passes over a `.meta` with no log.
         let meta_path = path.with_extension("meta");
-        Draft::write(&meta_path, &model.path, |out| out.write_all(&meta))
+        Draft::write(&meta_path, &self.model, |out| out.write_all(&meta))
             .and_then(|draft| draft.publish_durably())
             .doing("write", &meta_path)?;
         let fill = |out: &mut dyn Write| {
             let mut writer = Writer {
                 out,
-                order: &mut order,
+                order: &mut self.order,
                 payload: Vec::new(),
             };
-            if id == last_id && left.is_empty() {
+            if left.is_empty() {
                 writer.record(ROLLBACK, ALL_TAKEN, &[])?;
             }
-            writer.close_open_takes(backlog, left)?;
-            writer.take(events)?;
+            writer.close_open_takes(self.backlog, left)?;
+            writer.take(&taken[self.covered..])?;
             out.write_all(&[FILLER])
         };
-        Draft::write(&path, &model.path, fill)
+        Draft::write(&path, &self.model, fill)
             .and_then(|draft| draft.publish_durably())
             .doing("write", &path)?;
+        (self.next_id, self.covered) = (id + 1, end);
+        Ok(())
     }
-    Ok(())
 }
 
 impl Writer<'_> {

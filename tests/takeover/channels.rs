@@ -11,6 +11,7 @@ use flume_wal::takeover::FlumeChannel;
 use harness::{
     Agent, Config, PATIENCE, Readback, RolledFiles, Scratch, TailedFile, event, files_under, rng,
 };
+use rustix::fs::{FlockOperation, fcntl_lock};
 
 use crate::BINARY;
 use crate::backlogs::{BACKLOGS, VERSIONS, assert_taken_over, channel, events, keeper};
@@ -180,6 +181,36 @@ fn a_running_flume_is_refused_and_check_says_so() {
 }
 
 #[test]
+fn a_running_agent_keeps_flume_out_but_not_another_agent() {
+    let (_scratch, dir) = unpack("1.11.0", "stopped");
+    let mut agent = keeper(&dir);
+    agent.start();
+    agent.wait_until("it has started", |agent| {
+        agent.log().contains("events pending")
+    });
+    let flumes = File::create(dir.join("data/in_use.lock")).unwrap();
+    assert!(fcntl_lock(flumes, FlockOperation::NonBlockingLockExclusive).is_err());
+    let config = Config::new()
+        .source("r1", "c2", "type = seq\ntotalEvents = 0")
+        .channel(
+            "c2",
+            &(channel("file", &dir) + "\nuseDualCheckpoints = true"),
+        );
+    Agent::new(BINARY, &dir.join("other"), &config).drain();
+    assert!(!dir.join("checkpoint/flume-wal.a1.c2.checkpoint").exists());
+}
+
+#[test]
+fn events_that_an_unseen_flume_has_added_to_an_older_log_are_found() {
+    let dir = Scratch::new();
+    let (mut agent, _input, output) = shipper(&dir, 0..100);
+    agent.drain();
+    write_log(&dir, 1, (0..200).map(event::body));
+    agent.drain();
+    output.tally(200).assert_exact();
+}
+
+#[test]
 fn what_cannot_be_read_is_refused_by_name() {
     let (_scratch, dir) = unpack("1.11.0", "encrypted");
     assert_refused(&mut keeper(&dir), "data/log-1\" is encrypted");
@@ -328,7 +359,7 @@ fn kills_during_a_takeover_lose_and_repeat_nothing_and_newer_lines_come_after() 
     }
     agent.drain();
     output.tally(EVENTS + 100).assert_exact();
-    assert!(cut_short > 0);
+    assert!(cut_short > 0 && dir.join("data/log-3").exists());
 }
 
 #[test]

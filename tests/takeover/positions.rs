@@ -149,6 +149,106 @@ fn a_later_start_goes_on_where_flume_stopped_also_after_a_rotation() {
 }
 
 #[test]
+fn a_dot_in_a_groups_directory_hides_no_position() {
+    let mut host = Host::new(&format!("{TAILDIR}./a{OWN_FILE}"));
+    host.append("a", "1\n2\n");
+    host.flume_stops_at("positions", &[("./a", 2)]);
+    assert_eq!(host.drained(), "2");
+}
+
+#[test]
+fn a_file_that_came_after_flume_stopped_is_read_whole_whatever_its_inode_and_skip_to_end_say() {
+    let mut host = Host::new(&format!("{TAILDIR}.*log.*{OWN_FILE}\nskipToEnd = true"));
+    host.append("a.log", "1\n2\n");
+    let mut deleted = host.position("a.log", 2);
+    deleted["file"] = json!(host.path("a.log.2"));
+    host.append("b.log", "3\n");
+    let file = host.dir.join("positions");
+    fs::write(&file, json!([deleted]).to_string()).unwrap();
+    File::open(file)
+        .unwrap()
+        .set_modified(std::time::UNIX_EPOCH)
+        .unwrap();
+    assert_eq!(host.drained(), "1 2 3");
+}
+
+#[test]
+fn a_rotated_file_that_flume_cannot_have_found_is_finished_after_it() {
+    let mut host = Host::new(&format!("{TAILDIR}a.log{OWN_FILE}"));
+    host.append("a.log", "1\nhal");
+    host.agent.start();
+    host.agent
+        .wait_until("it delivers", |_| host.output.progress() > 0);
+    // While it is open, its last line is waited for.
+    let mut writer = File::options()
+        .append(true)
+        .open(host.path("a.log"))
+        .unwrap();
+    host.rename("a.log", "a.log.1");
+    host.append("a.log", "2\n");
+    host.agent.wait_until("it goes on", |agent| {
+        agent.books("c1").delivered_events == 2
+    });
+    host.agent.terminate();
+    writer.write_all(b"f\n").unwrap();
+    host.append("a.log", "flume's\n");
+    host.rename("a.log.1", "a.log.2");
+    host.rename("a.log", "a.log.1");
+    host.append("a.log", "flume's too\n3\n");
+    host.flume_stops_at("positions", &[("a.log", 12)]);
+    assert_eq!(host.drained(), "1 2 half 3");
+    assert!(
+        host.agent
+            .log()
+            .contains("a.log.1 is taken to have been shipped by Flume from byte 2")
+    );
+}
+
+#[test]
+fn after_a_handback_any_other_position_file_is_flumes_and_ours_is_not() {
+    let mut host = Host::new(&format!("{TAILDIR}a{OWN_FILE}"));
+    host.append("a", "one\n");
+    host.agent.drain();
+    host.hand_back();
+    fs::write(host.path("a"), "2\n3\n4\n").unwrap();
+    assert_eq!(host.drained(), "one 2 3 4");
+    host.hand_back();
+    host.append("a", "5\n6\n");
+    fs::write(
+        host.dir.join("positions"),
+        format!("[{}]\n", host.position("a", 8)),
+    )
+    .unwrap();
+    assert_eq!(host.drained(), "one 2 3 4 6");
+}
+
+#[test]
+fn a_flume_that_runs_beside_us_is_named() {
+    let mut host = Host::new(&format!("{TAILDIR}a{OWN_FILE}\nwritePosInterval = 1"));
+    host.append("a", "1\n");
+    host.agent.start();
+    harness::wait_until("it warns", || {
+        host.flume_stops_at("positions", &[("a", 2)]);
+        host.append("a", "1\n");
+        host.agent.log().contains("If Flume is running")
+    });
+}
+
+#[test]
+fn the_home_in_flume_env_is_flumes() {
+    let mut host = Host::new(&format!("{TAILDIR}a"));
+    host.append("a", "1\n2\n");
+    fs::create_dir(host.dir.join("in/.flume")).unwrap();
+    host.flume_stops_at(&format!("in/{DEFAULT_FILE}"), &[("a", 2)]);
+    let script = format!("export JAVA_OPTS=\"-Duser.home={}/in\"", host.dir.display());
+    fs::write(host.dir.join("flume-env.sh"), script).unwrap();
+    host.agent
+        .start_with(&["--drain", "-c", host.dir.to_str().unwrap()]);
+    host.agent.wait_for_exit(harness::PATIENCE);
+    assert_eq!(host.delivered(), "2");
+}
+
+#[test]
 fn positions_that_are_our_own_or_were_taken_before_skip_nothing() {
     for is_own in [false, true] {
         let mut host = Host::new(&format!("{TAILDIR}a{OWN_FILE}"));

@@ -11,7 +11,7 @@ use wal::disk::{Disk, OsDisk};
 use wal::{Store, Surveyed};
 
 use super::checkpoints::{self, Checkpoint};
-use super::opening::Opening;
+use super::opening::{FlumeLocks, Opening};
 use super::outline::{Kept, Outline};
 use super::task::{Alarm, Task};
 use super::{Home, Seek, Wiring};
@@ -31,6 +31,7 @@ pub struct Running {
     probe: Arc<Probe>,
     disk: Arc<dyn Disk>,
     store: Arc<Mutex<Option<Store>>>,
+    flume_locks: FlumeLocks,
     /// False after a reload has failed halfway.
     store_is_current: bool,
     outline: Outline,
@@ -61,6 +62,7 @@ impl Running {
             probe,
             disk: Arc::new(OsDisk),
             store: Arc::default(),
+            flume_locks: Arc::default(),
             store_is_current: false,
             outline: Outline::default(),
             channels: Vec::new(),
@@ -199,6 +201,7 @@ impl Running {
                 .collect(),
             checkpoints: plan.channels.iter().map(checkpoint_dir).collect(),
             flume: FlumeChannel::all_of(plan),
+            flume_locks: self.flume_locks.clone(),
             patient,
         }
     }

@@ -15,7 +15,7 @@ use super::survey::Survey;
 use super::table::{Entry, Table};
 use super::{Imported, Options};
 use crate::event::Batch;
-use crate::source::input::{DeviceSyncs, shown};
+use crate::source::input::{DeviceSyncs, WallTime, shown};
 use crate::source::mishaps::Mishaps;
 use crate::source::watch::Watcher;
 use crate::source::{Put, Saved};
@@ -38,6 +38,8 @@ pub struct Engine {
     pub(super) new_groups: Vec<usize>,
     /// By inode number.
     pub(super) imported: HashMap<u64, Imported>,
+    /// When those positions were written.
+    pub(super) imported_at: Option<WallTime>,
     /// Whether it was last reported that deleted files are kept open.
     pub(super) holds_deleted: bool,
     /// The files whose directories are searched before the next round, all in one listing.
@@ -83,6 +85,7 @@ impl Engine {
             draining: false,
             scan: 0,
             imported: HashMap::new(),
+            imported_at: None,
             holds_deleted: false,
             next_round: Vec::new(),
             packed_turns: 0,

@@ -1,19 +1,23 @@
 //! Goes on where another program has stopped: at the first start, and when it has run since.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::engine::Engine;
-use super::names::Family;
+use super::names::{Family, Lineage};
 use super::offsets::offset;
-use super::record::{Id, Role, group_key};
+use super::record::{Id, Record, Role, group_key};
 use super::survey::{Newcomer, Sighting};
-use crate::source::Put;
+use crate::source::input::{WallTime, shown};
+use crate::source::{Intake, Put, Saved, Stopped};
 
-/// Under this key is the [`Import::stamp`] that the source has last started from. It is removed
-/// when the source is handed back.
-pub const IMPORTED: &str = "imported";
+/// Under this key is the [`Import::stamp`] that the source has last started from.
+const IMPORTED: &str = "imported";
+
+/// And under this, until its next start, that of the positions with which it was handed back.
+pub const HANDED_BACK: &str = "handed back";
 
 /// The positions that another program has left.
 #[derive(Default)]
@@ -22,6 +26,8 @@ pub struct Import {
     pub positions: Vec<Imported>,
     /// Tells them from those that it left at another time.
     pub stamp: Vec<u8>,
+    /// When it wrote them.
+    pub written: WallTime,
     /// Whether they are only the copy of our own that we keep for it.
     pub is_own: bool,
     /// Whether they may be those of an agent that runs beside us, for other sinks. Then they count
@@ -40,9 +46,55 @@ pub struct Imported {
     pub position: u64,
 }
 
+/// A crash may have left some records of the first run, but not the marks that complete it.
+pub(super) fn has_run(saved: &Saved) -> bool {
+    saved.keys().any(|key| key.starts_with(&group_key("")))
+}
+
 impl Engine {
-    /// Has the first scan start the new groups from `import`.
-    pub(super) fn import(&mut self, import: Import) {
+    /// Has the first scan go on from `import`, if that is news to the source that has `saved`.
+    pub(super) fn consider(
+        &mut self,
+        import: Import,
+        saved: &Saved,
+        intake: &Intake,
+    ) -> Result<(), Stopped> {
+        let (known, handed_back) = (saved.get(IMPORTED), saved.get(HANDED_BACK));
+        let has_changed = match (handed_back, known) {
+            (Some(ours), _) => *ours != import.stamp,
+            _ if import.is_own => false,
+            (_, known) => known.is_none_or(|known| *known != import.stamp && !import.is_shared),
+        };
+        let is_ours = |file: &Imported| self.options.group_of(&file.path).is_some();
+        let has_files = import.positions.iter().any(is_ours);
+        let (is_news, mut put) = (has_files && has_changed, Put::default());
+        if is_news {
+            let when = if has_run(saved) {
+                "has run since"
+            } else {
+                "ran"
+            };
+            tracing::info!(
+                "source {:?}: Flume {when}, and reading goes on from its positions",
+                intake.name()
+            );
+        }
+        if is_news && has_run(saved) {
+            put = self.start_over(&import.positions);
+        }
+        put.positions
+            .extend(handed_back.map(|_| (HANDED_BACK.into(), None)));
+        if !put.positions.is_empty() {
+            intake.put(put)?.wait()?;
+        }
+        if is_news || known.is_none() {
+            self.imported_at = has_files.then_some(import.written);
+            self.import(import);
+        }
+        Ok(())
+    }
+
+    fn import(&mut self, import: Import) {
         for file in import.positions {
             let known = self.imported.get(&file.inode);
             if known.is_none_or(|known| known.position < file.position) {
@@ -54,18 +106,45 @@ impl Engine {
 
     /// Makes new again the groups that another program has followed since we did: what became of
     /// their files meanwhile, only it knows. The result must be durable before the first scan.
-    pub(super) fn start_over(&mut self, positions: &[Imported]) -> Put {
+    fn start_over(&mut self, positions: &[Imported]) -> Put {
         let groups = positions.iter().map(|it| self.options.group_of(&it.path));
         let groups = BTreeSet::from_iter(groups.flatten());
         let stale = self
             .table
             .iter()
             .filter(|(_, it)| groups.contains(&it.group));
+        let listed: HashSet<_> = HashSet::from_iter(positions.iter().map(|it| it.inode));
+        let mut unlisted = Vec::new();
         for id in Vec::from_iter(stale.map(|(id, _)| id)) {
             // It may have started from a position that lagged behind ours.
             self.imported
                 .extend(self.own_position(id).map(|it| (it.inode, it)));
+            let entry = &self.table[id];
+            let (record, offset) = (&entry.record, offset(entry));
+            let is_hidden = self.options.group_of(&offset.path).is_none();
+            if entry.is_named() && is_hidden && offset.lag > 0 {
+                // It cannot have found this one. The generations since are its business, though.
+                self.table.edit(id, |it| it.since = WallTime::now());
+                continue;
+            }
+            if entry.is_named() && !is_hidden && !listed.contains(&record.inode.number) {
+                unlisted.push(Imported {
+                    path: offset.path,
+                    inode: offset.inode,
+                    position: offset.position,
+                });
+            }
             self.forget(id);
+        }
+        for (old, file) in self.rotated(unlisted.iter()) {
+            if file.stamp.size > old.position {
+                tracing::warn!(
+                    "{} is taken to have been shipped by Flume from byte {} on. If it was rotated \
+                     before Flume started, those lines are in no channel",
+                    shown(&file.path),
+                    old.position
+                );
+            }
         }
         let mut put = self.take_put();
         put.positions.push((IMPORTED.into(), None));
@@ -89,37 +168,77 @@ impl Engine {
         })
     }
 
-    /// Finds the imported files that have since been rotated to a name that no pattern matches.
+    /// Follows the imported files that have since been rotated to a name that no pattern matches.
     pub(super) fn find_rotated_imports(&mut self) {
-        let mut by_dir: HashMap<&Path, HashMap<u64, (&Path, usize)>> = HashMap::new();
-        for file in self.imported.values() {
-            let group = self.options.group_of(&file.path);
-            let is_found = self.table.named_at(&file.path).map(|id| &self.table[id]);
-            if let Some(group) = group.filter(|it| self.new_groups.contains(it))
-                && is_found.is_none_or(|it| it.record.inode.number != file.inode)
-            {
-                let lost = by_dir.entry(file.path.parent().unwrap_or(&file.path));
-                lost.or_default().insert(file.inode, (&file.path, group));
-            }
-        }
-        for (dir, lost) in by_dir {
-            for entry in dir.read_dir().into_iter().flatten().map_while(Result::ok) {
-                if let Some(&(origin, group)) = lost.get(&entry.ino())
-                    && self.options.group_of(&entry.path()).is_none()
-                    && Family::of(&entry.path()) == Family::of(origin)
-                    && let Ok(Some(file)) = Sighting::of(&entry.path())
-                {
-                    let newcomer = Newcomer {
-                        file,
-                        origin: origin.into(),
-                        group,
-                        stray: false,
-                    };
-                    self.survey.newcomers.insert(newcomer.key(), newcomer);
-                }
+        let is_lost = |file: &&Imported| {
+            let found = self.table.named_at(&file.path).map(|id| &self.table[id]);
+            found.is_none_or(|it| it.record.inode.number != file.inode)
+        };
+        for (old, file) in self.rotated(self.imported.values().filter(is_lost)) {
+            let group = self.options.group_of(&old.path);
+            if let Some(group) = group.filter(|it| self.new_groups.contains(it)) {
+                let origin = old.path.as_path().into();
+                let newcomer = Newcomer {
+                    file,
+                    origin,
+                    group,
+                    stray: false,
+                };
+                self.survey.newcomers.insert(newcomer.key(), newcomer);
             }
         }
         self.settle();
+    }
+
+    /// Those of `files` that now have such a name, in the same directory.
+    fn rotated<'a>(
+        &self,
+        files: impl Iterator<Item = &'a Imported>,
+    ) -> Vec<(&'a Imported, Sighting)> {
+        let mut by_dir: HashMap<_, HashMap<_, _>> = HashMap::new();
+        for file in files.filter(|it| self.options.group_of(&it.path).is_some()) {
+            by_dir
+                .entry(file.path.parent())
+                .or_default()
+                .insert(file.inode, file);
+        }
+        let mut found = Vec::new();
+        for (dir, sought) in by_dir {
+            for entry in dir
+                .iter()
+                .flat_map(|it| it.read_dir())
+                .flatten()
+                .map_while(Result::ok)
+            {
+                if let Some(&old) = sought.get(&entry.ino())
+                    && self.options.group_of(&entry.path()).is_none()
+                    && Family::of(&entry.path()) == Family::of(&old.path)
+                    && let Ok(Some(file)) = Sighting::of(&entry.path())
+                {
+                    found.push((old, file));
+                }
+            }
+        }
+        found
+    }
+
+    /// Where to start in a file of a new group, if the imported positions have a say in that.
+    pub(super) fn imported_position(&self, record: &Record) -> Option<u64> {
+        let is_later = |time| self.imported_at.is_some_and(|written| time > written);
+        // It may have the inode of a deleted file, and has nothing that was there at the first start.
+        if record.inode.born.is_some_and(is_later) {
+            return Some(0);
+        }
+        let known = self.imported.get(&record.inode.number)?;
+        // No rotation makes a log's own name of another.
+        let is_it = |path: &&Arc<Path>| {
+            ***path == known.path
+                || (Family::of(path) == Family::of(&known.path) && !Lineage::of(path).is_head())
+        };
+        [&record.path, &record.origin]
+            .iter()
+            .any(is_it)
+            .then_some(known.position)
     }
 
     /// The positions for a program that goes by name and inode, and reads each file as it is.

@@ -33,7 +33,7 @@ use std::time::Duration;
 use super::lines::Format;
 use crate::event::Column;
 pub use engine::Engine;
-pub use import::{IMPORTED, Import, Imported};
+pub use import::{HANDED_BACK, Import, Imported};
 pub use offsets::{offsets, set_offset, surveyed};
 pub use pattern::Pattern;
 pub use run::{Bystander, run};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use super::import::IMPORTED;
+use super::import::has_run;
 use super::record::group_key;
-use super::{Engine, Import, Imported, Options};
+use super::{Engine, Import, Options};
 use crate::source::watch::Watcher;
 use crate::source::{Intake, Put, Receipt, Signal, SourceError, Stopped};
 
@@ -162,24 +162,8 @@ fn start(
         false => Watcher::new(move || signal.wake()),
     };
     let mut engine = Engine::new(options.clone(), &saved, watcher, Instant::now())?;
-    // A crash may have left some records of the first run, but not the marks that complete it.
-    let resumes = saved.keys().any(|key| key.starts_with(&group_key("")));
-    if let Some(import) = bystander.import(resumes)? {
-        let known = saved.get(IMPORTED);
-        let is_ours = |file: &Imported| options.group_of(&file.path).is_some();
-        let has_files = import.positions.iter().any(is_ours);
-        let has_changed = known.is_none_or(|known| *known != import.stamp && !import.is_shared);
-        let is_news = has_files && has_changed && !import.is_own;
-        if is_news {
-            let (name, when) = (intake.name(), if resumes { "has run since" } else { "ran" });
-            tracing::info!("source {name:?}: Flume {when}, and reading goes on from its positions");
-        }
-        if is_news && resumes {
-            intake.put(engine.start_over(&import.positions))?.wait()?;
-        }
-        if is_news || known.is_none() {
-            engine.import(import);
-        }
+    if let Some(import) = bystander.import(has_run(&saved))? {
+        engine.consider(import, &saved, intake)?;
     }
     if intake.draining() {
         engine.drain();

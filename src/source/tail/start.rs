@@ -6,7 +6,7 @@ use std::io;
 
 use super::content::Content;
 use super::engine::Engine;
-use super::names::Family;
+
 use super::record::{Id, Role, group_key};
 use crate::source::fingerprint::{BEYOND_BANNERS, Fingerprint, ReadAt};
 use crate::source::input;
@@ -57,14 +57,8 @@ impl Engine {
         };
         let entry = &self.table[id];
         let size = content.most_after(0);
-        let imported = self.imported.get(&entry.record.inode.number).filter(|it| {
-            let paths = [&entry.record.path, &entry.record.origin];
-            paths
-                .iter()
-                .any(|path| Family::of(path) == Family::of(&it.path))
-        });
-        let start = match imported {
-            Some(known) if known.position <= size => Start::AfterBytes(known.position),
+        let start = match self.imported_position(&entry.record) {
+            Some(position) if position <= size => Start::AfterBytes(position),
             Some(_) => Start::AfterBytes(0),
             None => self.options.start,
         };

@@ -10,8 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Taildir;
 use crate::foreign_file::Draft;
-use crate::source::input::{is_absent, shown};
-use crate::source::tail::{self, IMPORTED, Import, Imported};
+use crate::source::input::{Stamp, WallTime, is_absent, shown};
+use crate::source::tail::{self, HANDED_BACK, Import, Imported};
 use crate::source::{Handover, Positions, Saved};
 
 #[derive(Serialize, Deserialize)]
@@ -56,7 +56,7 @@ impl Handover for Taildir {
             .map_err(|error| format!("cannot write {name}: {error}"))?;
         Ok((
             format!("{name} has the positions in {count} files"),
-            vec![(IMPORTED.into(), None)],
+            vec![(HANDED_BACK.into(), Some(self.read_positions()?.stamp))],
         ))
     }
 }
@@ -98,6 +98,9 @@ impl Taildir {
         Ok(Import {
             positions,
             stamp: crc32fast::hash(&bytes).to_le_bytes().into(),
+            written: path
+                .metadata()
+                .map_or(WallTime::now(), |it| Stamp::of(&it).modified),
             is_own: bytes.ends_with(b"\n"),
             is_shared: self.is_shared,
         })
@@ -143,7 +146,8 @@ impl<'de> Visitor<'de> for Collect<'_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
         while let Some(Position { inode, pos, file }) = list.next_element()? {
             self.0.push(Imported {
-                path: file.into(),
+                // Flume leaves any `.` in.
+                path: Path::new(&file).components().collect(),
                 inode,
                 position: pos,
             });

@@ -188,7 +188,13 @@ fn build(settings: &Settings) -> Result<Box<dyn Source>, Invalid> {
         ..Options::new([])
     };
     let own = settings.optional(&POSITION_FILE);
-    let shared = || Some(settings.flume_directory()?.join("taildir_position.json"));
+    let shared = || {
+        Some(
+            settings
+                .flume_directory("positionFile")?
+                .join("taildir_position.json"),
+        )
+    };
     let names = settings.each(&GROUP).into_keys();
     let written = names.filter_map(|name| settings.peek(&format!("filegroups.{name}")));
     let here = std::env::current_dir().unwrap_or_default();

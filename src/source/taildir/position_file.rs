@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::Taildir;
 use crate::foreign_file::Draft;
-use crate::source::input::shown;
+use crate::source::input::{self, shown};
 use crate::source::tail::{Bystander, Engine, Import};
 use crate::source::{Intake, Receipt};
 
@@ -25,6 +25,8 @@ pub struct PositionFile<'a> {
     intake: &'a Intake,
     /// Whether the file should exist, as it has been written before.
     expected: bool,
+    /// Whether that was in this run.
+    has_written: bool,
     /// The latest put that the file does not reflect.
     unwritten: Option<Receipt>,
     /// The put after which a draft takes the file's place, and how writing that draft went.
@@ -43,6 +45,7 @@ impl<'a> PositionFile<'a> {
             path,
             intake,
             expected: path.is_some_and(Path::exists),
+            has_written: false,
             unwritten: None,
             waiting: None,
             next: Instant::now(),
@@ -60,9 +63,23 @@ impl<'a> PositionFile<'a> {
         }
     }
 
+    /// With a memory channel, nothing else shows that Flume runs beside us.
+    fn notice_flume(&self, path: &Path) {
+        let last = input::open(path)
+            .and_then(|file| input::read_bytes(&file, file.metadata()?.len().saturating_sub(1), 1));
+        let text = (self.has_written && last.is_ok_and(|it| *it == *b"]")).then(|| {
+            format!(
+                "another program writes {}. If Flume is running, lines are shipped twice; stop it",
+                shown(path)
+            )
+        });
+        self.intake.problem("Flume", text);
+    }
+
     fn publish(&mut self, path: &Path, draft: io::Result<Draft>) {
+        self.notice_flume(path);
         let result = draft.and_then(|draft| draft.publish());
-        self.expected = result.is_ok();
+        (self.expected, self.has_written) = (result.is_ok(), result.is_ok());
         let text = |error| {
             let remedy = "Only other readers of it are affected; fix or remove `positionFile`";
             format!("cannot write {}: {error}. {remedy}", shown(path))
