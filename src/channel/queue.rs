@@ -10,6 +10,7 @@ use super::cache::Cache;
 use super::events::Framed;
 use super::meter::{Gauge, Meter, Sample};
 use super::release::Wish;
+use super::types::DEFAULT_MAX_BYTES;
 use super::vitals::SinkMeter;
 use super::{ChannelSettings, Signal};
 
@@ -104,8 +105,8 @@ impl Queue {
         let state = self.view.state();
         let held = state.segments.values().filter(|segment| segment.live > 0);
         let held_bytes: u64 = held.map(|segment| segment.file_bytes).sum();
-        let max_bytes = self.settings.limits.max_bytes;
-        max_bytes.is_some_and(|max| held_bytes > max / 4 * 3)
+        // A log that only its capacity limits would otherwise grow with the file.
+        held_bytes > self.settings.limits.max_bytes.unwrap_or(DEFAULT_MAX_BYTES) / 4 * 3
     }
 
     /// Changes something that sinks may be waiting for, and wakes them.

@@ -8,7 +8,7 @@ use wal::Limits;
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
 use crate::declarations;
 
-const DEFAULT_MAX_BYTES: u64 = 2 << 30;
+pub(super) const DEFAULT_MAX_BYTES: u64 = 2 << 30;
 const MIN_MAX_BYTES: u64 = 4 << 20;
 const CACHE_BYTES: usize = 16 << 20;
 

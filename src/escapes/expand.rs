@@ -114,10 +114,11 @@ impl<'a> Expander<'a> {
 }
 
 /// Adds `value` as it is, but for what could lead a path elsewhere, which becomes `%2F` and so on.
+/// Some servers take a backslash for a slash.
 fn push_component(value: &str, text: &mut String) {
     let is_dots = value.bytes().all(|byte| byte == b'.');
     let mut rest = value;
-    let is_harmful = |byte: u8| is_dots || byte == b'/' || byte.is_ascii_control();
+    let is_harmful = |byte: u8| is_dots || matches!(byte, b'/' | b'\\') || byte.is_ascii_control();
     while let Some(at) = rest.bytes().position(is_harmful) {
         let _ = write!(text, "{}%{:02X}", &rest[..at], rest.as_bytes()[at]);
         rest = &rest[at + 1..];

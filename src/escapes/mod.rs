@@ -11,7 +11,7 @@ use crate::config::Value;
 use crate::java_time::{DatePattern, Dialect};
 use crate::machine;
 
-pub use clock::{Clock, RoundUnit, time_of};
+pub use clock::{Clock, RoundUnit};
 
 /// A text with escapes. It can be the type of a property.
 #[derive(Clone, Debug, Default)]
@@ -92,7 +92,7 @@ impl Template {
     }
 
     /// Whether it needs an event's time.
-    pub fn uses_time(&self) -> bool {
+    fn uses_time(&self) -> bool {
         let is_time = |item: &Item| matches!(item, Item::Date(_) | Item::Seconds | Item::Millis);
         self.items.iter().any(is_time)
     }
@@ -100,6 +100,14 @@ impl Template {
     /// Whether it needs any header but `timestamp`.
     pub fn uses_headers(&self) -> bool {
         (self.items.iter()).any(|item| matches!(item, Item::Header(_)))
+    }
+
+    /// The stretches of it that are no escapes.
+    pub fn literals(&self) -> impl Iterator<Item = &str> {
+        self.items.iter().filter_map(|item| match item {
+            Item::Literal(text) => Some(text.as_str()),
+            _ => None,
+        })
     }
 
     /// This template, then `separator`, then `other`.

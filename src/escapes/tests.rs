@@ -96,11 +96,11 @@ fn the_time_of_ingest_stands_in_for_the_header() {
 
 #[test]
 fn a_header_stays_one_harmless_component() {
-    let values = ["a.log", "..", ".", "../é/\0\n", "%Y"];
+    let values = ["a.log", "..", ".", "../é\\\0\n", "%Y"];
     let runs = runs("%{h}", &Clock::default(), "h", &values);
     assert_eq!(
         Vec::from_iter(runs.iter().map(|run| &run.1)),
-        ["a.log", "%2E%2E", "%2E", "..%2Fé%2F%00%0A", "%Y"]
+        ["a.log", "%2E%2E", "%2E", "..%2Fé%5C%00%0A", "%Y"]
     );
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use harness::{Agent, Config, KillLoop, Scratch, TailedFile, Tally, event, scaled};
+use harness::{Agent, Config, Faults, KillLoop, Scratch, TailedFile, Tally, event, scaled};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");
 
@@ -117,6 +117,12 @@ impl<'a> Flow<'a> {
     /// nothing else is left.
     #[track_caller]
     pub fn assert_exact(&mut self) {
+        self.assert_once().assert_exact();
+    }
+
+    /// The same, but for the order, which a file that is written anew after its claim can upset.
+    #[track_caller]
+    pub fn assert_once(&mut self) -> Tally {
         assert_eq!(self.place.unfinished(), [""; 0]);
         self.carry_off();
         let (mut tally, mut last_directory) = (Tally::new(self.sent), None);
@@ -130,11 +136,18 @@ impl<'a> Flow<'a> {
                 .split(|&byte| byte == b'\n')
                 .for_each(|body| tally.record(body));
         }
-        tally.assert_exact();
+        let Faults {
+            lost,
+            duplicated,
+            garbled,
+            ..
+        } = tally.faults();
+        assert_eq!([lost, duplicated, garbled], [0; 3], "{tally}");
         self.agent
             .inspect()
             .channel("c1")
             .assert_delivered(self.sent);
+        tally
     }
 
     /// Kills the agent again and again, with `between` after each kill, and then drains it.
@@ -185,4 +198,20 @@ pub fn shares_a_directory(place: &dyn Place) {
     let mut lines = Vec::from_iter(lines.split_inclusive(|&byte| byte == b'\n'));
     lines.sort_unstable();
     assert!(lines.concat() == event::lines(0..1200));
+}
+
+/// The events for a directory that is a file, or is below one, are dead letters, and the rest flow.
+pub fn passes_a_file_in_the_way(place: &dyn Place) {
+    place.put("5", "");
+    for path in ["~/%{digit}", "~/%{digit}/%Y/%m"] {
+        let sink = format!("{NEVER_ROLLING}hdfs.path = {path}");
+        let mut flow = Flow::with(place, BY_DIGIT, "", &sink);
+        flow.send(100);
+        flow.agent.drain();
+        let channel = flow.agent.inspect().channel("c1");
+        assert_eq!(
+            (channel.books.delivered_events, channel.dead_letters),
+            (90, 10)
+        );
+    }
 }

@@ -126,3 +126,56 @@ fn a_namenode_that_is_down_is_named_and_its_events_wait() {
     flow.agent.terminate();
     assert_eq!(flow.agent.inspect().channel("c1").pending_events, 10);
 }
+
+#[test]
+fn a_header_that_names_a_file_makes_a_dead_letter() {
+    flow::passes_a_file_in_the_way(&Hdfs::on(&PLAIN));
+}
+
+/// HDFS books a whole block for each open file.
+#[test]
+fn a_backlog_of_tiny_files_fits_a_small_quota() {
+    let hdfs = Hdfs::on(&PLAIN);
+    hdfs.order(&format!("shell -mkdir {}", hdfs.path));
+    hdfs.order(&format!("quota {} {}", hdfs.path, 60 << 20));
+    let mut flow = Flow::new(&hdfs, "hdfs.fileType = DataStream");
+    flow.send(500);
+    flow.agent.drain();
+    assert!(!flow.agent.log().contains("cannot deliver"));
+    flow.assert_exact();
+}
+
+#[test]
+fn a_claimed_file_that_is_removed_while_its_rename_is_refused_is_written_anew() {
+    let hdfs = Hdfs::on(&PLAIN);
+    let sink = format!("{NEVER_ROLLING}hdfs.rollCount = 10\nhdfs.proxyUser = alice");
+    let mut flow = Flow::new(&hdfs, &sink);
+    flow.send(9);
+    flow.agent.start();
+    flow.wait_until_shown();
+    hdfs.order(&format!("shell -chmod 555 {}", hdfs.path));
+    flow.send(1);
+    flow.agent.wait_until("the rename is refused", |agent| {
+        agent.log().contains("cannot finish")
+    });
+    hdfs.remove(&hdfs.unfinished());
+    hdfs.order(&format!("shell -chmod 777 {}", hdfs.path));
+    flow.agent.wait_until("it is delivered", |agent| {
+        agent.books("c1").delivered_events == 10
+    });
+    flow.agent.terminate();
+    assert!(flow.agent.log().contains("another program has removed"));
+    flow.assert_exact();
+}
+
+#[test]
+fn webhdfs_shows_the_files() {
+    let hdfs = Hdfs::on(&PLAIN);
+    hdfs.put("file", "text");
+    let web = hdfs.server.peer.address.split(' ').nth(1).unwrap();
+    let url = format!("{web}/webhdfs/v1{}/file?op=OPEN", hdfs.path);
+    assert_eq!(
+        crate::client().get(url).send().unwrap().text().unwrap(),
+        "text"
+    );
+}

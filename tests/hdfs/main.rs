@@ -45,3 +45,11 @@ impl Shared {
         })
     }
 }
+
+fn client() -> reqwest::blocking::Client {
+    flume_wal::tls::provider();
+    reqwest::blocking::Client::builder()
+        .no_proxy()
+        .build()
+        .unwrap()
+}

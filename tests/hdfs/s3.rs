@@ -23,10 +23,9 @@ struct Bucket {
 
 impl Bucket {
     fn new() -> Bucket {
-        flume_wal::tls::provider();
         let bucket = Bucket {
             server: SEAWEED.get(),
-            client: Client::builder().no_proxy().build().unwrap(),
+            client: crate::client(),
             prefix: format!("{:x}", fastrand::u64(..)),
             conf: Scratch::new(),
         };
@@ -127,7 +126,7 @@ fn writers_that_share_a_prefix_leave_each_others_objects_alone() {
 fn a_long_file_goes_in_parts_and_a_key_that_is_taken_meanwhile_is_not_overwritten() {
     let bucket = Bucket::new();
     let sink = format!("{NEVER_ROLLING}hdfs.filePrefix = %{{odd}}");
-    let mut flow = Flow::with(&bucket, "headers.f1.odd = a/b é+*", "", &sink);
+    let mut flow = Flow::with(&bucket, r"headers.f1.odd = a/b\\ é+*", "", &sink);
     flow.send(200_000);
     flow.agent.start();
     flow.agent.wait_until("all is staged", |agent| {
@@ -137,7 +136,7 @@ fn a_long_file_goes_in_parts_and_a_key_that_is_taken_meanwhile_is_not_overwritte
     });
     let taken = bucket.unfinished();
     assert!(
-        taken.len() == 1 && taken[0].starts_with("a%2Fb é+*."),
+        taken.len() == 1 && taken[0].starts_with("a%2Fb%5C é+*."),
         "{taken:?}"
     );
     bucket.put(&taken[0], "foreign");
@@ -182,7 +181,7 @@ fn keys_in_the_uri_come_first_and_no_secret_is_shown_or_stored() {
         .wait_until("it is refused", |agent| agent.log().contains("403"));
     assert!(!refused.agent.log().contains("hush"));
 
-    let uri = format!("s3n://dummy:dummy/secret@logs/{}", bucket.prefix);
+    let uri = format!("s3n://dummy:dummy%2Fsecret@logs/{}", bucket.prefix);
     let mut flow = Flow::new(&bucket, &format!("{NEVER_ROLLING}hdfs.path = {uri}"));
     flow.send(10);
     flow.agent.drain();

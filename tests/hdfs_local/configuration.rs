@@ -28,6 +28,7 @@ fn check_says_what_is_wrong_and_what_will_disappoint() {
         ("hdfs.path = hdfs://%{host}/logs", 1, "no fixed host"),
         ("hdfs.path = wasb://id:hush@host/logs", 1, "`wasb`"),
         ("hdfs.path = ~/%[host]", 1, "%[FQDN]"),
+        ("hdfs.path = ~/%Y/../x", 1, "`..` after an escape"),
         ("hdfs.kerberosPrincipal = flume", 1, "kerberosKeytab"),
         ("hdfs.confDir = /dev/null", 1, "no core-site.xml"),
     ] {

@@ -1,9 +1,10 @@
 use std::fs;
 
 use harness::{event, wait_until};
+use serde_json::json;
 
-use crate::Local;
 use crate::flow::{self, BY_DIGIT, Flow, NEVER_ROLLING, Place};
+use crate::{Local, Posted};
 
 #[test]
 fn each_event_ends_in_one_finished_file_though_the_agent_is_killed_and_files_are_carried_off() {
@@ -57,20 +58,75 @@ fn an_open_file_that_somebody_removes_is_written_anew() {
 }
 
 #[test]
+fn a_job_that_keeps_removing_temporary_files_costs_no_event() {
+    let out = Local::default();
+    let mut flow = Flow::new(&out, "hdfs.fileType = DataStream");
+    flow.send(20_000);
+    flow.agent.start_with(&["--drain"]);
+    for _ in 0..10 {
+        wait_until("files are open", || {
+            out.unfinished().len() > 20 || flow.agent.process().exit().is_some()
+        });
+        for name in out.unfinished() {
+            let _ = fs::remove_file(out.path(&name));
+        }
+    }
+    flow.agent.wait_for_exit(harness::PATIENCE);
+    flow.assert_once();
+}
+
+#[test]
+fn two_sets_of_headers_that_spell_one_path_leave_nothing_behind() {
+    let mut posted = Posted::start("hdfs.path = ~/%{a}/%{b}");
+    posted.post_json(
+        json!([{"headers": {"a": "x"}, "body": "1"}, {"headers": {"b": "x"}, "body": "2"}]),
+    );
+    posted.agent.wait_until("both are open", |_| {
+        posted.out.read(&posted.out.files()).len() == 4
+    });
+    posted.agent.kill();
+    posted.agent.drain();
+    let mut contents = posted.out.contents();
+    contents.sort();
+    assert_eq!(contents, ["x/FlumeData.N: 1\n", "x/FlumeData.N: 2\n"]);
+}
+
+#[test]
 fn what_came_before_a_lasting_failure_is_finished_and_the_rest_once_it_is_mended() {
     let out = Local::default();
-    out.put("5", "a file where a directory belongs");
+    fs::create_dir(out.path("")).unwrap();
+    std::os::unix::fs::symlink("5", out.path("5")).unwrap();
     let sink = format!("{NEVER_ROLLING}hdfs.path = ~/%{{digit}}");
     let mut flow = Flow::with(&out, BY_DIGIT, "", &sink);
-    flow.send(1);
+    flow.send(10);
     flow.agent.start();
-    flow.wait_until_shown();
-    flow.send(9);
-    wait_until("the first is delivered, and the failure is told", || {
-        let channel = flow.agent.inspect().channel("c1");
-        channel.books.delivered_events == 1 && channel.reason.unwrap().contains("/out/5/")
+    wait_until("five are delivered, and the failure is told", || {
+        flow.agent.try_inspect("c1").is_some_and(|channel| {
+            channel.books.delivered_events == 5 && channel.reason.unwrap().contains("/out/5")
+        })
     });
     out.remove(&["5".into()]);
+    flow.agent.terminate();
+    flow.agent.drain();
+    flow.assert_exact();
+}
+
+#[test]
+fn a_header_that_names_a_file_makes_a_dead_letter() {
+    flow::passes_a_file_in_the_way(&Local::default());
+}
+
+#[test]
+fn a_file_in_the_place_of_the_sinks_own_directory_makes_none() {
+    let out = Local::default();
+    out.put("root", "");
+    let sink = format!("{NEVER_ROLLING}hdfs.path = ~/root/%{{digit}}");
+    let mut flow = Flow::with(&out, BY_DIGIT, "", &sink);
+    flow.send(10);
+    flow.agent.start();
+    flow.agent
+        .wait_until("it fails", |agent| agent.log().contains("Not a directory"));
+    out.remove(&["root".into()]);
     flow.agent.terminate();
     flow.agent.drain();
     flow.assert_exact();

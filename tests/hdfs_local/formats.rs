@@ -8,13 +8,13 @@ const RECORDS: &str = "serializer = org.apache.flume.sink.hdfs.AvroEventSerializ
 #[test]
 fn a_sequence_file_has_each_events_time_and_body() {
     let mut posted = Posted::start("hdfs.fileType = SequenceFile\nhdfs.writeFormat = Text");
-    posted.post("timestamp", &[("1", "hi"), ("soon", "no")]);
+    posted.post("timestamp", &[("72057594037927937", "hi"), ("soon", "no")]);
     assert_eq!(posted.stop(), 1);
     let bytes = posted.out.read(&posted.out.files());
     let header =
         b"SEQ\x06\x21org.apache.hadoop.io.LongWritable\x19org.apache.hadoop.io.Text\0\0\0\0\0\0";
     let (marker, rest) = bytes.strip_prefix(header).unwrap().split_at(16);
-    let record = b"\0\0\0\x0b\0\0\0\x08\0\0\0\0\0\0\0\x01\x02hi\xff\xff\xff\xff";
+    let record = b"\0\0\0\x0b\0\0\0\x08\x01\0\0\0\0\0\0\x01\x02hi\xff\xff\xff\xff";
     assert_eq!(rest, [record, marker].concat());
 }
 

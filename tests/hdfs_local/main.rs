@@ -110,11 +110,15 @@ impl Posted {
             "-" => json!({"body": body}),
             _ => json!({"headers": {header: value}, "body": body}),
         };
-        let request = serde_json::to_vec(&Vec::from_iter(events.iter().map(event))).unwrap();
+        self.post_json(events.iter().map(event).collect());
+    }
+
+    fn post_json(&self, events: serde_json::Value) {
+        let request = events.to_string();
         assert_eq!(
             Http::connect(&self.port)
                 .unwrap()
-                .post(&[], &request)
+                .post(&[], request.as_bytes())
                 .unwrap(),
             200
         );

@@ -34,6 +34,8 @@ pub struct Buckets {
     pub closing: Vec<File>,
     /// How many files are yet to be created.
     pub new_files: usize,
+    /// How many there may be. Further events wait in the channel.
+    pub max_new_files: usize,
 }
 
 /// It outlasts a file that is full, so that the next has the next number.
@@ -56,7 +58,7 @@ pub struct Run<'a> {
 }
 
 impl Buckets {
-    pub fn new(rolling: Rolling) -> Buckets {
+    pub fn new(rolling: Rolling, max_new_files: usize) -> Buckets {
         Buckets {
             rolling,
             by_key: HashMap::new(),
@@ -64,16 +66,17 @@ impl Buckets {
             uses: 0,
             closing: Vec::new(),
             new_files: 0,
+            max_new_files,
         }
     }
 
-    /// Takes events from the front of `run`, for as long as there are fewer than `max_new` new
-    /// files. A stem that has no bucket yet must pass `check`.
+    /// Takes events from the front of `run`, until it [is sated](Self::is_sated).
+    /// A stem that has no bucket yet must pass `check`.
     pub fn fill(
         &mut self,
         run: &mut Run,
         (disk, now_ms): (&dyn Disk, u64),
-        max_new: usize,
+
         check: impl FnOnce(&str) -> Result<(), &'static str>,
     ) -> Result<(), &'static str> {
         let with_schema = run
@@ -90,7 +93,7 @@ impl Buckets {
             }
         };
         (bucket.last_use, bucket.written_ms) = (self.uses, now_ms);
-        while !run.places.is_empty() && self.new_files < max_new {
+        while !run.places.is_empty() && self.new_files < self.max_new_files {
             let file = bucket.file.get_or_insert_with(|| {
                 self.new_files += 1;
                 bucket.opened_ms = now_ms;
@@ -106,6 +109,10 @@ impl Buckets {
             }
         }
         Ok(())
+    }
+
+    pub fn is_sated(&self) -> bool {
+        self.new_files >= self.max_new_files
     }
 
     fn add(&mut self, key: &str, stem: &str) {
@@ -160,6 +167,19 @@ impl Buckets {
         buckets
             .filter_map(|bucket| bucket.due_ms(self.rolling))
             .min()
+    }
+
+    /// Takes out the files that were not created.
+    pub fn take_uncreated(&mut self) -> Vec<File> {
+        let is_uncreated = |file: &mut File| file.output.is_none();
+        let open = self
+            .by_key
+            .values_mut()
+            .filter_map(|bucket| bucket.file.take_if(is_uncreated));
+        self.closing
+            .extract_if(.., is_uncreated)
+            .chain(open)
+            .collect()
     }
 
     pub fn len(&self) -> usize {

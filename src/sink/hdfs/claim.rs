@@ -1,5 +1,9 @@
 //! The token of a claim, and how a claim is finished: each of its files gets its finished name.
 
+use std::collections::HashSet;
+use std::io::{self, ErrorKind};
+
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use wal::{Ranges, codec};
 
@@ -9,6 +13,7 @@ use super::names::Layout;
 use super::notes::{self, Leftovers};
 use super::runs::Runs;
 use super::workers;
+use crate::retry::Throttle;
 use crate::sink::{Failure, OpenClaim, Outcome, Progress};
 
 /// The most runs for which a token tells which file has which events.
@@ -20,51 +25,127 @@ enum Token {
     Files(Volume, Vec<Sealed>, Option<Vec<Runs>>),
 }
 
-pub fn token(volume: &Volume, files: Vec<Sealed>, runs: Vec<Runs>) -> Vec<u8> {
-    let is_small = runs.iter().map(Runs::count).sum::<usize>() <= MAX_RUNS;
-    codec::encode(&Token::Files(
-        volume.clone(),
-        files,
-        is_small.then_some(runs),
-    ))
+/// What this process knows of its open claim. It outlasts a failure.
+#[derive(Default)]
+pub struct Claims {
+    /// The files of the latest claim that are certainly not finished. If one of them is missing,
+    /// somebody has removed it; any other may have been finished and carried off.
+    unfinished: Mutex<HashSet<String>>,
+    throttle: Throttle,
 }
 
-/// Finishes `claim`, and tells whether all its files made it. Those that did not are added to
-/// `leftovers`.
-pub fn finish(
-    claim: &mut OpenClaim,
-    layout: &Layout,
-    volumes: &mut Volumes,
-    leftovers: &mut Leftovers,
-) -> Result<(Outcome, bool), Failure> {
-    let Some(Token::Files(volume, files, runs)) = codec::decode(claim.token()) else {
-        return Ok((Outcome::Unknown, true));
-    };
-    let is_elsewhere = |file: &Sealed| !file.name.temporary.starts_with(&layout.root);
-    let has_left =
-        volume != layout.volume || (volume == Volume::Local && files.iter().any(is_elsewhere));
-    let fates = match publish(&volume, &files, claim, volumes) {
-        // A place that the sink has left must not hold up the one that it has now.
-        Err(_) if has_left => return Ok((Outcome::Unknown, true)),
-        fates => fates?,
-    };
-    let with_fates = || files.iter().zip(&fates);
-    let finished = with_fates().filter(|(_, fate)| **fate == Fate::Finished);
-    claim.forget_notes(finished.map(|(file, _)| notes::key(&volume, &file.name.temporary)));
-    if fates.iter().all(|fate| *fate == Fate::Finished) {
-        return Ok((Outcome::Done, true));
-    }
-    for (file, _) in with_fates().filter(|(_, fate)| **fate != Fate::Finished) {
-        let upload = file.upload.as_ref().map(|upload| upload.id.clone());
-        leftovers.add(
+impl Claims {
+    /// No other claim may be open.
+    pub fn token(&mut self, volume: &Volume, files: Vec<Sealed>, runs: Vec<Runs>) -> Vec<u8> {
+        *self.unfinished.get_mut() = files
+            .iter()
+            .map(|file| file.name.temporary.clone())
+            .collect();
+        let is_small = runs.iter().map(Runs::count).sum::<usize>() <= MAX_RUNS;
+        codec::encode(&Token::Files(
             volume.clone(),
-            file.name.temporary.clone(),
-            Left::Created(upload),
-        );
+            files,
+            is_small.then_some(runs),
+        ))
     }
+
+    /// Finishes `claim`, and tells whether all its files made it. Those that did not are added to
+    /// `leftovers`.
+    pub fn finish(
+        &mut self,
+        claim: &mut OpenClaim,
+        layout: &Layout,
+        volumes: &mut Volumes,
+        leftovers: &mut Leftovers,
+    ) -> Result<(Outcome, bool), Failure> {
+        let Some(Token::Files(volume, files, runs)) = codec::decode(claim.token()) else {
+            return Ok((Outcome::Unknown, true));
+        };
+        let is_elsewhere = |file: &Sealed| !file.name.temporary.starts_with(&layout.root);
+        let has_left =
+            volume != layout.volume || (volume == Volume::Local && files.iter().any(is_elsewhere));
+        let fates = match self.publish(&volume, &files, claim, volumes) {
+            // A place that the sink has left must not hold up the one that it has now.
+            Err(_) if has_left => return Ok((Outcome::Unknown, true)),
+            fates => fates?,
+        };
+        let (finished, failed): (Vec<_>, Vec<_>) = files
+            .iter()
+            .zip(&fates)
+            .partition(|(_, fate)| **fate == Fate::Finished);
+        claim.forget_notes(
+            finished
+                .iter()
+                .map(|(file, _)| notes::key(&volume, &file.name.temporary)),
+        );
+        let Some((first, _)) = failed.first() else {
+            return Ok((Outcome::Done, true));
+        };
+        if self.throttle.allows(claim.disk().ticks_ms()) {
+            let uri = volume.uri(&first.name.temporary);
+            tracing::warn!(
+                "another program has removed {uri:?} before it was finished, or has taken its name; its events go into a new file"
+            );
+        }
+        for (file, _) in failed {
+            let upload = file.upload.as_ref().map(|upload| upload.id.clone());
+            leftovers.add(
+                volume.clone(),
+                file.name.temporary.clone(),
+                Left::Created(upload),
+            );
+        }
+        Ok((end_in_part(claim, &fates, runs), false))
+    }
+
+    fn publish(
+        &self,
+        volume: &Volume,
+        files: &[Sealed],
+        claim: &OpenClaim,
+        volumes: &mut Volumes,
+    ) -> Result<Vec<Fate>, Failure> {
+        let (fs, now_ms) = (volumes.open(volume, claim.disk())?, claim.disk().wall_ms());
+        let fates = workers::each(volumes.threads, files, |file| {
+            let path = &file.name.temporary;
+            let is_unfinished = self.unfinished.lock().remove(path);
+            let fate = fs.publish(file, (!is_unfinished).then_some(now_ms));
+            if is_unfinished
+                && fate
+                    .as_ref()
+                    .map_or_else(is_refusal, |fate| *fate == Fate::Void)
+            {
+                self.unfinished.lock().insert(path.clone());
+            }
+            fate.doing("finish", volume, path)
+        })?;
+        // Also after a retry that renamed nothing: a kill may have come just before this.
+        let directories = files.iter().flat_map(|file| file.name.directories());
+        persist(&*fs, volume, directories, volumes.threads)?;
+        Ok(fates)
+    }
+}
+
+/// Whether the call certainly had no effect.
+fn is_refusal(error: &io::Error) -> bool {
+    use ErrorKind::*;
+    matches!(
+        error.kind(),
+        ConnectionRefused
+            | NotADirectory
+            | NotFound
+            | PermissionDenied
+            | QuotaExceeded
+            | ReadOnlyFilesystem
+            | ResourceBusy
+            | StorageFull
+    )
+}
+
+fn end_in_part(claim: &mut OpenClaim, fates: &[Fate], runs: Option<Vec<Runs>>) -> Outcome {
     if let Some(runs) = runs {
         let events_of = |wanted| -> Ranges {
-            let chosen = runs.iter().zip(&fates).filter(|(_, fate)| **fate == wanted);
+            let chosen = runs.iter().zip(fates).filter(|(_, fate)| **fate == wanted);
             chosen.flat_map(|(runs, _)| runs.iter()).collect()
         };
         claim.end_at(Progress {
@@ -73,33 +154,10 @@ pub fn finish(
             ..Progress::default()
         });
     }
-    let is_void = fates.iter().all(|fate| *fate == Fate::Void);
-    Ok((
-        if is_void {
-            Outcome::NotDone
-        } else {
-            Outcome::Unknown
-        },
-        false,
-    ))
-}
-
-fn publish(
-    volume: &Volume,
-    files: &[Sealed],
-    claim: &OpenClaim,
-    volumes: &mut Volumes,
-) -> Result<Vec<Fate>, Failure> {
-    let fs = volumes.open(volume, claim.disk())?;
-    let retry_ms = claim.is_retry().then(|| claim.disk().wall_ms());
-    let fates = workers::each(volumes.threads, files, |file| {
-        fs.publish(file, retry_ms)
-            .doing("finish", volume, &file.name.temporary)
-    })?;
-    // Also after a retry that renamed nothing: a kill may have come just before this.
-    let directories = files.iter().flat_map(|file| file.name.directories());
-    persist(&*fs, volume, directories, volumes.threads)?;
-    Ok(fates)
+    match fates.iter().all(|fate| *fate == Fate::Void) {
+        true => Outcome::NotDone,
+        false => Outcome::Unknown,
+    }
 }
 
 #[cfg(test)]

@@ -64,7 +64,7 @@ impl Location {
             }
         };
         let keys = login.split_once(':');
-        let unescaped = |key: &str| key.replace("%2F", "/").replace("%2B", "+");
+
         Ok(Location {
             path: match volume {
                 // A claim must find its file even if the agent restarts in another directory.
@@ -73,16 +73,9 @@ impl Location {
                 }
                 _ => path.to_owned(),
             },
-            keys: keys.map(|(id, secret)| (id.to_owned(), unescaped(secret))),
+            keys: keys.map(|(id, secret)| (id.to_owned(), secret.to_owned())),
             volume,
         })
-    }
-
-    /// Its path, which ends in a slash, with no part that is empty or `.`. HDFS refuses those.
-    pub fn root(&self) -> String {
-        let parts = self.path.split_inclusive('/').enumerate();
-        let kept = parts.filter(|&(at, part)| part != "./" && (at == 0 || part != "/"));
-        kept.map(|(_, part)| part).collect()
     }
 }
 
@@ -165,7 +158,7 @@ mod tests {
             ("hdfs://[::1]:9000/a/", "hdfs://[::1]:9000/a/"),
             ("hdfs://ns", "hdfs://ns/"),
             ("hdfs://ns//a/.//b/", "hdfs://ns/a/b/"),
-            ("s3n://id:se/cr%2Fet@b/a@b/", "s3a://b/a@b/"),
+            ("s3n://id:se/cr/et@b/a@b/", "s3a://b/a@b/"),
             ("s3://b/a@b/", "s3a://b/a@b/"),
         ] {
             let location = parse(uri).unwrap();

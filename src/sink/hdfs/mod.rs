@@ -25,12 +25,13 @@ use wal::{Ranges, Sequence};
 use super::{Appetite, Counter, Events, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
 use crate::text::printable;
 use buckets::{Buckets, Rolling};
+use claim::Claims;
 use format::Format;
 use fs::Volumes;
 use location::Volume;
 use names::{Layout, Numbers};
 use notes::Leftovers;
-use routing::{MAX_NEW_FILES, Router};
+use routing::Router;
 use store::Store;
 use workers::CORES;
 
@@ -38,6 +39,9 @@ pub use properties::HDFS;
 
 /// Buckets whose times are up within this of one another share a claim.
 const EXPIRY_STEP_MS: u64 = 100;
+
+/// The most files that one step creates.
+const MAX_NEW_FILES: usize = 512;
 
 /// The most runs of events that open files keep track of, at two or three bytes each.
 const MAX_OPEN_RUNS: usize = 16 << 20;
@@ -55,6 +59,7 @@ struct Hdfs {
     volumes: Volumes,
     numbers: Numbers,
     leftovers: Leftovers,
+    claims: Claims,
     /// Says where the files go. It is logged at the start.
     greeting: Option<String>,
     /// After a failure, files are closed once they are written up to this event again. Otherwise
@@ -85,9 +90,9 @@ struct Open {
 }
 
 impl Open {
-    fn new(rolling: Rolling) -> Open {
+    fn new(rolling: Rolling, max_new_files: usize) -> Open {
         Open {
-            buckets: Buckets::new(rolling),
+            buckets: Buckets::new(rolling, max_new_files),
             staged: Ranges::default(),
             step_from: None,
             held_bytes: 0,
@@ -118,6 +123,8 @@ impl Sink for Hdfs {
             } else {
                 self.step_bytes().saturating_sub(self.open.held_bytes)
             },
+            // A claim must not wait: after a crash, its file passes for finished if it is missing.
+            claims: 1,
             ..Appetite::default()
         }
     }
@@ -137,7 +144,7 @@ impl Sink for Hdfs {
             .route(&events, until, &mut open.buckets, place, stage)?;
         open.staged.extend(taken.iter());
         open.held_bytes += events.bytes();
-        open.is_sated = open.buckets.new_files >= MAX_NEW_FILES;
+        open.is_sated = open.buckets.is_sated();
         open.show_ms
             .get_or_insert(stage.disk().ticks_ms() + self.hold_ms);
 
@@ -154,7 +161,8 @@ impl Sink for Hdfs {
 
     fn finish(&mut self, claim: &mut OpenClaim) -> Result<Outcome, Failure> {
         let (outcome, is_whole) =
-            claim::finish(claim, &self.layout, &mut self.volumes, &mut self.leftovers)?;
+            self.claims
+                .finish(claim, &self.layout, &mut self.volumes, &mut self.leftovers)?;
         if !is_whole {
             // On S3 it is only now that we learn of another writer with the same names.
             let disk = claim.disk();
@@ -164,8 +172,11 @@ impl Sink for Hdfs {
     }
 
     fn reset(&mut self) {
-        let failed = std::mem::replace(&mut self.open, Open::new(self.rolling));
-        self.close_before = failed.step_from.into_iter().chain(self.close_before).min();
+        // Ever smaller steps get past a server's limits, and up to an event that cannot be written.
+        let max_new_files = (self.open.buckets.max_new_files / 8).max(1);
+        let failed = std::mem::replace(&mut self.open, Open::new(self.rolling, max_new_files));
+        let reached = failed.step_from.filter(|_| !failed.staged.is_empty());
+        self.close_before = reached.into_iter().chain(self.close_before).min();
         drop(failed);
         self.volumes.disconnect();
     }
@@ -225,6 +236,9 @@ impl Hdfs {
 
     /// Writes all that is held, and claims the files that are to be closed.
     fn work(&mut self, stage: &mut Stage) -> Result<(), Failure> {
+        if self.open.buckets.new_files > 0 {
+            self.create(stage)?;
+        }
         if !self.open.staged.is_empty() {
             self.bound_fragments();
             self.write_and_close(stage)?;
@@ -255,16 +269,31 @@ impl Hdfs {
         }
     }
 
+    /// Creates the new files. The events of one that can never be are dead letters.
+    fn create(&mut self, stage: &mut Stage) -> Result<(), Failure> {
+        let store = Store::new(&self.layout, &self.format, &mut self.volumes, stage)?;
+        let Open {
+            buckets, staged, ..
+        } = &mut self.open;
+        let new = buckets.files().filter(|file| file.output.is_none());
+        store.create(new.collect(), &mut self.numbers, stage)?;
+        let barred = buckets.take_uncreated();
+        let created = std::mem::take(&mut buckets.new_files) - barred.len();
+        stage
+            .meter()
+            .add(Counter::ConnectionCreatedCount, created as u64);
+        buckets.max_new_files = (buckets.max_new_files + created).min(MAX_NEW_FILES);
+        if !barred.is_empty() {
+            let events = barred.iter().flat_map(|file| file.runs.iter()).collect();
+            staged.subtract(&events);
+            stage.reject(events, "its headers name a directory where there is a file");
+        }
+        Ok(())
+    }
+
     fn write_and_close(&mut self, stage: &mut Stage) -> Result<(), Failure> {
         let store = Store::new(&self.layout, &self.format, &mut self.volumes, stage)?;
         let open = &mut self.open;
-        if std::mem::take(&mut open.buckets.new_files) > 0 {
-            let new = open.buckets.files().filter(|file| file.output.is_none());
-            let new = Vec::from_iter(new);
-            let count = new.len() as u64;
-            store.create(new, &mut self.numbers, stage)?;
-            stage.meter().add(Counter::ConnectionCreatedCount, count);
-        }
         let mut closing = std::mem::take(&mut open.buckets.closing);
         let (closes, staying) = (
             closing.len(),
@@ -285,7 +314,7 @@ impl Hdfs {
             None => open.staged.clone(),
         };
         open.staged.subtract(&events);
-        stage.claim(events, claim::token(&self.layout.volume, sealed, runs));
+        stage.claim(events, self.claims.token(&self.layout.volume, sealed, runs));
         Ok(())
     }
 

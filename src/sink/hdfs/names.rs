@@ -22,6 +22,8 @@ pub struct Layout {
     pub volume: Volume,
     /// The directory that no event can leave. It is empty or ends in a slash.
     pub root: String,
+    /// Whether headers have a say in what is below it.
+    pub has_headers: bool,
     pub extension: String,
     pub in_use_prefix: String,
     pub in_use_suffix: String,
@@ -40,7 +42,8 @@ pub struct Name {
 /// Gives each stem rising numbers, which start from the clock.
 #[derive(Default)]
 pub struct Numbers {
-    last: HashMap<Arc<str>, u64>,
+    /// By what comes before the number, in which two stems can agree. Each has its latest stem.
+    last: HashMap<String, (Arc<str>, u64)>,
     /// The highest so far. No new stem starts below it, whatever the clock does, so a name never
     /// comes twice, even once its file is carried off.
     pub highest: u64,
@@ -136,18 +139,20 @@ pub fn directory_of(path: &str) -> &str {
 }
 
 impl Numbers {
-    /// The next number for each of `stems`.
+    /// The next name for each of `stems`.
     pub fn take<'a>(
         &mut self,
         stems: impl Iterator<Item = &'a Arc<str>>,
+        layout: &Layout,
         wall_ms: u64,
-    ) -> Vec<u64> {
+    ) -> Vec<Name> {
         let start = self.highest.max(wall_ms);
         let next = |stem: &Arc<str>| {
-            let last = self.last.entry(stem.clone()).or_insert(start);
-            *last += 1;
-            self.highest = self.highest.max(*last);
-            *last
+            let before = layout.name(stem, 0).before;
+            let number = 1 + self.last.get(&before).map_or(start, |(_, last)| *last);
+            self.last.insert(before, (stem.clone(), number));
+            self.highest = self.highest.max(number);
+            layout.name(stem, number)
         };
         stems.map(next).collect()
     }
@@ -160,6 +165,6 @@ impl Numbers {
 
     /// Has the stems that no bucket holds any more start from the clock again.
     pub fn forget_unused(&mut self) {
-        self.last.retain(|stem, _| Arc::strong_count(stem) > 1);
+        self.last.retain(|_, (stem, _)| Arc::strong_count(stem) > 1);
     }
 }

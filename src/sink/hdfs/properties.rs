@@ -14,13 +14,13 @@ use super::hadoop_conf::HadoopConf;
 use super::location::{Location, Volume};
 use super::names::{Layout, SEPARATOR};
 use super::routing::Router;
-use super::{Hdfs, Open};
+use super::{Hdfs, MAX_NEW_FILES, Open};
 use crate::config::{Component, Declaration, Invalid, Property, Settings, Value};
 use crate::declarations;
 use crate::escapes::{Clock, RoundUnit, Template};
 use crate::sink::Sink;
 
-const PATH: Property<Template> = Property::new(
+const PATH: Property<Uri> = Property::new(
     "hdfs.path",
     "The directory, with escapes: `hdfs://`, `viewfs://`, `s3a://`, `s3n://`, `s3://` or `file://`. Without a scheme it is on `fs.defaultFS`, or else on the local disk.",
 );
@@ -164,6 +164,21 @@ pub const HDFS: Component<Box<dyn Sink>> = Component {
     build,
 };
 
+struct Uri(Template);
+
+/// In the keys of an S3 URI, `%2F` and `%2B` are the URI's escapes and not Flume's.
+impl Value for Uri {
+    fn parse(text: &str) -> Result<Self, String> {
+        let keys_end = text.find('@').filter(|_| text.starts_with("s3"));
+        let (keys, rest) = text.split_at(keys_end.unwrap_or(0));
+        let keys = keys
+            .replace("%%2", "%2")
+            .replace("%2F", "/")
+            .replace("%2B", "+");
+        Template::parse(&(keys + rest)).map(Uri)
+    }
+}
+
 /// A unit of rounding, or none.
 struct Unit(Option<RoundUnit>);
 
@@ -186,7 +201,7 @@ fn build(settings: &Settings) -> Result<Box<dyn Sink>, Invalid> {
     let (rolling, clock) = (rolling(settings), clock(settings));
     let (conf, prefix) = (hadoop_conf(settings), settings.get(&FILE_PREFIX));
     let (format, login) = (format::read(settings), login(settings));
-    let (path, conf) = (settings.require(&PATH)?, conf?);
+    let (Uri(path), conf) = (settings.require(&PATH)?, conf?);
     // A constant path is all root, which for `hdfs://host` includes the host.
     let (root, below) = path.join("/", Template::default()).split_fixed_directory();
     let location = Location::parse(&root, &conf)
@@ -201,7 +216,8 @@ fn build(settings: &Settings) -> Result<Box<dyn Sink>, Invalid> {
             )
         })?;
     let (format, admission) = format?;
-    let layout = layout(settings, &location, &format)?;
+    let template = below.join(SEPARATOR, prefix);
+    let layout = layout(settings, &location, &template, &format)?;
     let from = conf
         .dir
         .as_ref()
@@ -225,7 +241,7 @@ fn build(settings: &Settings) -> Result<Box<dyn Sink>, Invalid> {
     };
     Ok(Box::new(Hdfs {
         router: Router {
-            template: below.join(SEPARATOR, prefix),
+            template,
             clock: clock?,
             admission,
         },
@@ -240,9 +256,10 @@ fn build(settings: &Settings) -> Result<Box<dyn Sink>, Invalid> {
         volumes: Volumes::new(access, settings.get(&THREADS).get().min(256)),
         numbers: Default::default(),
         leftovers: Default::default(),
+        claims: Default::default(),
         greeting: Some(greeting),
         close_before: None,
-        open: Open::new(rolling),
+        open: Open::new(rolling, MAX_NEW_FILES),
     }))
 }
 
@@ -339,7 +356,12 @@ fn is_built_in(location: Location) -> Result<Location, String> {
     }
 }
 
-fn layout(settings: &Settings, location: &Location, format: &Format) -> Result<Layout, Invalid> {
+fn layout(
+    settings: &Settings,
+    location: &Location,
+    template: &Template,
+    format: &Format,
+) -> Result<Layout, Invalid> {
     let (prefix, suffix) = (
         settings.optional(&IN_USE_PREFIX),
         settings.get(&IN_USE_SUFFIX),
@@ -349,7 +371,8 @@ fn layout(settings: &Settings, location: &Location, format: &Format) -> Result<L
     let has_suffix = !settings.get(&EMPTY_IN_USE_SUFFIX) && is_renamed;
     let layout = Layout {
         volume: location.volume.clone(),
-        root: location.root(),
+        root: location.path.clone(),
+        has_headers: template.uses_headers(),
         extension: settings
             .optional(&FILE_SUFFIX)
             .unwrap_or(format.extension().into()),
@@ -357,14 +380,16 @@ fn layout(settings: &Settings, location: &Location, format: &Format) -> Result<L
         in_use_suffix: if has_suffix { suffix } else { String::new() },
     };
     let name = layout.name("", 0).temporary;
+    let climbs = |text: &str| text.replace(SEPARATOR, "/").contains("/../");
     if name.contains(char::is_control)
+        || template.literals().any(climbs)
         || layout.extension.contains('/')
         || layout.check("").is_err()
     {
         return Err(settings.error(
             PATH.declaration.name,
             "no file can have a name with this path and these prefixes and suffixes",
-            "shorten them, and take out any control character, and any slash in `hdfs.fileSuffix`",
+            "shorten them, and take out any control character, any `..` after an escape, and any slash in `hdfs.fileSuffix`",
         ));
     }
     Ok(layout)

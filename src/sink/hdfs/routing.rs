@@ -14,9 +14,6 @@ use crate::escapes::{Clock, Template};
 use crate::event::Batch;
 use crate::sink::{Events, Failure, Stage};
 
-/// The most files that one step creates. Further events wait in the channel.
-pub const MAX_NEW_FILES: usize = 512;
-
 pub struct Router {
     /// Gives an event's stem.
     pub template: Template,
@@ -65,7 +62,7 @@ impl Router {
                 }
             }
             unwanted.insert(first.max(pass.until)..first + batch.len() as u64);
-            if pass.buckets.new_files >= MAX_NEW_FILES {
+            if pass.buckets.is_sated() {
                 // Events that were put back may come after later ones.
                 pass.until = 0;
             }
@@ -102,10 +99,10 @@ impl Router {
 
 impl Pass<'_> {
     fn fill(&mut self, mut run: Run) {
-        if self.buckets.new_files < MAX_NEW_FILES {
+        if !self.buckets.is_sated() {
             let clock = (&**self.stage.disk(), self.now_ms);
             let check = |stem: &str| self.layout.check(stem);
-            if let Err(reason) = self.buckets.fill(&mut run, clock, MAX_NEW_FILES, check) {
+            if let Err(reason) = self.buckets.fill(&mut run, clock, check) {
                 return self.reject(run.first, run.places, reason);
             }
         }

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::file::{File, Output};
 use super::format::Format;
 use super::fs::{Doing, FileSystem, FsError, Left, Sealed, Volumes, persist};
-use super::names::{Layout, Name, Numbers};
+use super::names::{Layout, Name, Numbers, directory_of};
 use super::notes;
 use super::workers::{self, CORES};
 use crate::sink::{Failure, Stage};
@@ -41,7 +41,8 @@ impl<'a> Store<'a> {
         })
     }
 
-    /// Creates `files`, under names that nobody has.
+    /// Creates `files`, under names that nobody has. It leaves out those for which headers have
+    /// chosen a directory that is a file.
     pub fn create(
         &self,
         mut files: Vec<&mut File>,
@@ -49,11 +50,13 @@ impl<'a> Store<'a> {
         stage: &Stage,
     ) -> Result<(), Failure> {
         let disk = stage.disk();
+        self.make_directories(&mut files)?;
         for tries in 0..NAMING_TRIES {
-            let taken = numbers.take(files.iter().map(|file| &file.stem), disk.wall_ms());
-            let named = files.iter().zip(taken);
-            let names =
-                Vec::from_iter(named.map(|(file, number)| self.layout.name(&file.stem, number)));
+            let names = numbers.take(
+                files.iter().map(|file| &file.stem),
+                self.layout,
+                disk.wall_ms(),
+            );
             if self.are_free(&names)? {
                 self.create_as(&mut files, names, numbers.highest, stage)?;
                 files.retain(|file| file.output.is_none());
@@ -69,6 +72,34 @@ impl<'a> Store<'a> {
             self.layout.volume.uri(&self.layout.root)
         )
         .into())
+    }
+
+    fn make_directories(&self, files: &mut Vec<&mut File>) -> Result<(), FsError> {
+        let Layout {
+            volume,
+            root,
+            has_headers,
+            ..
+        } = self.layout;
+        let make = |directory| self.fs.make_directory(directory);
+        let names = Vec::from_iter(files.iter().map(|file| self.layout.name(&file.stem, 0)));
+        let directories = BTreeSet::from_iter(names.iter().flat_map(Name::directories));
+        let barred = workers::each(self.threads, directories, |directory| {
+            match make(directory) {
+                Err(error) if *has_headers && error.kind() == ErrorKind::NotADirectory => {
+                    // If the root is at fault, no event is.
+                    make(directory_of(root)).doing("create", volume, root)?;
+                    Ok(Some(directory))
+                }
+                made => made.doing("create", volume, directory).map(|()| None),
+            }
+        })?;
+        let barred = BTreeSet::from_iter(barred.into_iter().flatten());
+        let mut are_barred = names
+            .iter()
+            .map(|name| name.directories().iter().any(|own| barred.contains(own)));
+        files.retain(|_| are_barred.next() == Some(false));
+        Ok(())
     }
 
     fn are_free(&self, names: &[Name]) -> Result<bool, FsError> {
@@ -92,12 +123,6 @@ impl<'a> Store<'a> {
         stage: &Stage,
     ) -> Result<(), Failure> {
         let volume = &self.layout.volume;
-        let directories = BTreeSet::from_iter(names.iter().flat_map(Name::directories));
-        workers::each(self.threads, directories, |directory| {
-            self.fs
-                .make_directory(directory)
-                .doing("create", volume, directory)
-        })?;
         let intents = names
             .iter()
             .map(|name| notes::file(volume, &name.temporary, Left::Intended));

@@ -16,6 +16,7 @@ import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.FsShell;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.hdfs.DistributedFileSystem;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 
 /**
@@ -80,6 +81,8 @@ final class Control {
         fs.getClass().getMethod("enableErasureCodingPolicy", String.class).invoke(fs, words[2]);
         fs.getClass().getMethod("setErasureCodingPolicy", Path.class, String.class).invoke(fs, new Path(words[1]), words[2]);
       }
+      case "quota" ->
+          ((DistributedFileSystem) fs).setQuota(new Path(words[1]), Long.MAX_VALUE, Long.parseLong(words[2]));
       case "restart-datanodes" -> restartDataNodes(Integer.parseInt(words[1]));
       case "failover" -> {
         int active = cluster.getNameNode(0).isStandbyState() ? 1 : 0;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use wal::disk::Disk;
 
 use crate::avro::{Decoder, Schema};
-use crate::escapes::time_of;
+
 use crate::event::{Batch, Column, Event};
 use crate::sink::Failure;
 use crate::sink::hdfs::fs::Volumes;
@@ -26,7 +26,7 @@ pub type Verdict = Result<Option<Arc<RecordSchema>>, &'static str>;
 
 pub enum Admission {
     All,
-    /// A `timestamp` header must be a time.
+    /// A `timestamp` header must be a number.
     Timed,
     /// A body must be one record of its schema.
     Records(Schemas),
@@ -55,7 +55,12 @@ impl Admission {
         volumes: &mut Volumes,
         disk: &Arc<dyn Disk>,
     ) -> Result<Vec<(Range<usize>, Verdict)>, Failure> {
-        let timed = |header: Option<&str>| header.map(time_of).transpose().map(|_| None);
+        let timed = |header: Option<&str>| match header.map(str::parse::<i64>) {
+            Some(Err(_)) => Err(
+                "its `timestamp` header is not a number, which a SequenceFile needs for its key",
+            ),
+            _ => Ok(None),
+        };
         match (self, batch.header("timestamp")) {
             (Admission::Records(schemas), _) => runs(
                 batch

@@ -126,6 +126,10 @@ fn translate(error: HdfsError) -> io::Error {
                 Some("DSQuotaExceededException" | "NSQuotaExceededException") => {
                     ErrorKind::QuotaExceeded
                 }
+                Some("ParentNotDirectoryException") => ErrorKind::NotADirectory,
+                Some("SafeModeException" | "RetriableException" | "StandbyException") => {
+                    ErrorKind::ResourceBusy
+                }
                 Some("InvalidPathException") => ErrorKind::InvalidFilename,
                 _ => ErrorKind::Other,
             }
@@ -151,10 +155,14 @@ impl FileSystem for Hadoop {
     }
 
     fn make_directory(&self, path: &str) -> io::Result<()> {
-        self.call(
-            self.client
-                .mkdirs(path.trim_start_matches("./"), 0o777, true),
-        )
+        // The library puts the user's home before a relative path, and the NameNode refuses a dot.
+        let path = if path == "." { "" } else { path };
+        match self.call(self.client.mkdirs(path, 0o777, true)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                Err(io::Error::new(ErrorKind::NotADirectory, error))
+            }
+            made => made,
+        }
     }
 
     fn create(&self, path: &str) -> io::Result<Box<dyn Writer>> {

@@ -43,7 +43,9 @@ impl FileSystem for Local {
         create_dirs(&*self.0, Path::new(path), Access::Shared).map_err(|error| match error {
             wal::Error::Io { source, .. } => source,
             other => io::Error::other(other),
-        })
+        })?;
+        // That takes a file for a directory that is there already.
+        self.length(&format!("{path}/absent")).map(drop)
     }
 
     fn persist_directory(&self, path: &str) -> io::Result<()> {

@@ -33,7 +33,8 @@ pub trait FileSystem: Send + Sync {
     /// The start of a file.
     fn read(&self, path: &str, max_bytes: usize) -> io::Result<Bytes>;
 
-    /// Makes sure that files can be created in a directory.
+    /// Makes sure that files can be created in a directory. The error is `NotADirectory` if a
+    /// file is in the way.
     fn make_directory(&self, _path: &str) -> io::Result<()> {
         Ok(())
     }
