@@ -27,6 +27,12 @@ fn at_home(site: &Watched, arguments: &str) -> Command {
     command
 }
 
+#[track_caller]
+fn succeed(site: &Watched, arguments: &str) {
+    let said = at_home(site, arguments).output().unwrap();
+    assert!(said.status.success(), "{said:?}");
+}
+
 #[test]
 fn with_no_argument_it_finds_the_agents_that_run_and_the_stores_in_the_usual_place() {
     let site = Watched::new();
@@ -41,13 +47,7 @@ fn with_no_argument_it_finds_the_agents_that_run_and_the_stores_in_the_usual_pla
     let config = site.flow("", "type = null").to_string();
     fs::write(site.dir.join("a.conf"), &config).unwrap();
     fs::write(site.dir.join("b.conf"), config.replace("a1.", "b2.")).unwrap();
-    assert!(
-        at_home(&site, "agent --drain -f a.conf")
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    succeed(&site, "agent --drain -f a.conf");
     let _running = Process::spawn(
         at_home(&site, "agent -f b.conf --data-dir elsewhere").stderr(Stdio::null()),
     )
@@ -69,30 +69,15 @@ fn a_file_that_is_broken_still_leads_to_its_store_and_its_filters_are_not_run() 
     let config = site.flow("capacity = ${f['n']}", "type = null").to_string() + filter;
     fs::write(site.dir.join("filter"), "echo >> runs; echo 100").unwrap();
     fs::write(site.dir.join("a.conf"), &config).unwrap();
-    assert!(
-        at_home(&site, "agent --drain -f a.conf")
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    succeed(&site, "agent --drain -f a.conf");
 
     let before = contents(&site.dir);
     for command in ["inspect", "dump", "verify", "skip --dry-run"] {
-        let said = at_home(&site, &format!("{command} -f a.conf"))
-            .output()
-            .unwrap();
-        assert!(said.status.success(), "{said:?}");
+        succeed(&site, &format!("{command} -f a.conf"));
     }
     assert!(contents(&site.dir) == before);
     fs::write(site.dir.join("a.conf"), config.replace("null", "nul")).unwrap();
-    assert!(
-        at_home(&site, "inspect -f a.conf")
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    succeed(&site, "inspect -f a.conf");
 }
 
 #[test]
