@@ -116,8 +116,8 @@ pub const SWAPS: &[Mistake] = &[
         name: "finish a claim, then commit it",
         file: "src/channel/delivery.rs",
         edits: &[(
-            "if is_under_way(&first.receipt) {",
-            "if false && is_under_way(&first.receipt) {",
+            "if first.receipt.is_some() {",
+            "if false && first.receipt.is_some() {",
         )],
     },
     Mistake {

@@ -74,7 +74,7 @@ fn header_names_that_all_differ_cannot_use_up_the_memory() {
     let mut site = Site::running("http", "maxRequestBytes = 4000000");
     let events = Vec::from_iter((0..200_000).map(|name| format!("{{headers:{{{name:x}:1}}}}")));
     assert_eq!(post(&site, &[], format!("[{}]", events.join(","))), 413);
-    assert!(site.agent.process().peak_rss_bytes() < 100 << 20);
+    assert!(site.agent.process().peak_data_bytes() < 100 << 20);
 }
 
 #[test]

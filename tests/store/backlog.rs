@@ -7,10 +7,10 @@ use harness::{Agent, Flow, Setup, files_under};
 
 use crate::{BINARY, bytes_under, flow, flow_with_backlog, log_dir};
 
-const MEMORY_LIMIT_BYTES: u64 = 64_000_000;
+const MEMORY_LIMIT_BYTES: u64 = 56_000_000;
 
 fn assert_memory_within_limit(agent: &mut Agent) {
-    let peak = agent.process().peak_rss_bytes();
+    let peak = agent.process().peak_data_bytes();
     assert!(peak <= MEMORY_LIMIT_BYTES, "it has used {peak} bytes");
 }
 

@@ -165,7 +165,7 @@ fn absurd_lengths_and_bombs_end_their_connections_in_bounded_memory() {
         let mut stream = collector.port.connect().unwrap();
         let _ = stream.write_all(&bytes);
         assert!(is_closed(stream));
-        assert!(collector.agent.process().peak_rss_bytes() < 64 << 20);
+        assert!(collector.agent.process().peak_data_bytes() < 32 << 20);
         let is_told = |agent: &harness::Agent| agent.log().contains("closed for what they sent: 1");
         collector.agent.wait_until("it says so", is_told);
     }

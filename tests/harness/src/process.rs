@@ -125,6 +125,12 @@ impl Process {
         self.status_bytes("VmHWM:")
     }
 
+    /// The peak without the program's own pages, of which an unoptimised build has many.
+    pub fn peak_data_bytes(&self) -> u64 {
+        self.peak_rss_bytes()
+            .saturating_sub(self.status_bytes("RssFile:"))
+    }
+
     pub fn open_descriptors(&self) -> usize {
         fs::read_dir(self.proc("fd"))
             .expect("the process has ended")
