@@ -93,4 +93,6 @@ fn an_offset_can_be_listed_and_set_without_a_running_source() {
     }
     assert_eq!(listed(&saved), Some((4, 10)));
     assert!(set_offset(&options, &saved, &logs.path("a"), 15).is_err());
+    logs.rename("a", "a.1");
+    assert_eq!(listed(&saved), Some((4, 10)));
 }

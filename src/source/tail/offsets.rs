@@ -1,13 +1,16 @@
 //! Shows and changes saved positions, whether or not the source is running.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::Options;
 use super::engine::Engine;
-use super::record::{Id, Role};
-use super::table::Entry;
+use super::pattern::Walk;
+use super::record::{Id, Record, Role};
+use super::survey::Sighting;
+use super::table::{Entry, path_key};
 
 use crate::source::input::{self, Stamp, shown};
 use crate::source::watch::Watcher;
@@ -23,9 +26,35 @@ pub fn surveyed(options: &Arc<Options>, saved: &Saved) -> Result<Engine, String>
 
 /// Every file that a source with `options` follows, or would, by path.
 pub fn offsets(options: &Arc<Options>, saved: &Saved) -> Result<Vec<FileOffset>, String> {
-    let mut offsets: Vec<_> = surveyed(options, saved)?.offsets().collect();
-    offsets.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+    let mut offsets = match offsets_in_place(options, saved) {
+        Some(offsets) => offsets,
+        None => surveyed(options, saved)?.offsets().collect(),
+    };
+    offsets.sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
     Ok(offsets)
+}
+
+/// The same unless a file has come, gone or moved since `saved`. A running agent is asked this for
+/// its lag, and a second engine would double its memory.
+fn offsets_in_place(options: &Options, saved: &Saved) -> Option<Vec<FileOffset>> {
+    let mut found = Walk::default();
+    for group in &options.groups {
+        (group.pattern).walk(Path::new("/"), &mut Watcher::blind(), &mut found);
+    }
+    let mut unknown = HashSet::<_>::from_iter(found.files.into_iter().map(|it| path_key(&it)));
+    let mut offsets = Vec::with_capacity(saved.len());
+    for (name, value) in saved {
+        let record = Record::decode(name, value).ok()?.map(|(_, record)| record);
+        let Some(record) = record.filter(|it| it.gone.is_none() && it.role != Role::Stray) else {
+            continue;
+        };
+        options.group_of(&record.origin)?;
+        let file = Sighting::of(listed_path(&record)).ok()?;
+        let file = file.filter(|it| it.inode == record.inode)?;
+        unknown.remove(&path_key(listed_path(&record)));
+        offsets.push(offset(&record, file.stamp.size));
+    }
+    unknown.is_empty().then_some(offsets)
 }
 
 /// The changes to `saved` that make reading go on from `position` in the file at `path`.
@@ -63,7 +92,7 @@ pub fn set_offset(
 impl Engine {
     /// Every file that is followed, with the position that has been given out.
     pub fn offsets(&self) -> impl Iterator<Item = FileOffset> {
-        self.followed().map(offset)
+        self.followed().map(|it| offset(&it.record, it.stamp.size))
     }
 
     pub(super) fn followed(&self) -> impl Iterator<Item = &Entry> {
@@ -72,18 +101,20 @@ impl Engine {
     }
 }
 
-pub(super) fn offset(entry: &Entry) -> FileOffset {
-    let record = &entry.record;
-    let (position, size) = (record.position(), entry.stamp.size);
+fn listed_path(record: &Record) -> &Path {
+    if record.rotated {
+        &record.path
+    } else {
+        &record.origin
+    }
+}
+
+pub(super) fn offset(record: &Record, size: u64) -> FileOffset {
+    let position = record.position();
     let done = record.caught_up && record.seen.size == size;
 
     FileOffset {
-        path: if record.rotated {
-            &record.path
-        } else {
-            &record.origin
-        }
-        .to_path_buf(),
+        path: listed_path(record).to_owned(),
         inode: record.inode.number,
         position,
         lag: match () {

@@ -247,7 +247,7 @@ fn set<T: Ord>(index: &mut BTreeSet<T>, key: T, present: bool) {
     }
 }
 
-fn path_key(path: &Path) -> u64 {
+pub fn path_key(path: &Path) -> u64 {
     let mut hasher = DefaultHasher::new();
     path.as_os_str().hash(&mut hasher);
     hasher.finish()
