@@ -8,7 +8,7 @@ use std::time::Duration;
 use harness::event;
 
 use crate::follower::{Follower, Logs};
-use crate::site::Site;
+use crate::site::{Site, gzip};
 
 /// Lets `seconds` pass without waiting for what the engine cannot decide yet.
 fn pause(follower: &mut Follower, seconds: u64) {
@@ -112,8 +112,8 @@ fn a_log_that_is_cut_down_to_its_last_lines_repeats_none() {
         (true, false, 2000, 0),
         (true, true, 2000, 10),
         (false, true, 2000, 10),
-        (false, false, 2998, 0),
-        (false, false, 2998, 10),
+        (false, false, 2900, 0),
+        (false, false, 2900, 10),
         (false, false, 1, 0),
     ] {
         let logs = Logs::new();
@@ -153,5 +153,56 @@ fn a_new_log_that_ends_in_the_same_trace_as_the_last_is_read_whole() {
         let _ = fs::rename(logs.path("next"), logs.path("app.log"));
         follower.idle(2);
         follower.assert_shipped(&[run(0..2000), run(2000..3000)].concat());
+    }
+}
+
+#[test]
+fn a_new_log_that_begins_with_the_last_lines_of_the_one_before_is_read_whole() {
+    let logs = Logs::new();
+    logs.append("app.log", "run 1\nfailed\n");
+    let mut follower = logs.follow("app.log");
+    let new = [b"failed\n", &event::lines(0..100)[..]].concat();
+    logs.append("next", &new);
+    logs.rename("next", "app.log");
+    follower.idle(2);
+    follower.assert_shipped(&[b"run 1\nfailed\n", &new[..]].concat());
+}
+
+#[test]
+fn a_generation_that_is_written_over_the_last_is_read_whatever_its_size() {
+    for (name, stopped) in [
+        ("app.log.1", true),
+        ("app.log.1.gz", true),
+        ("app.log.1.gz", false),
+    ] {
+        for pattern in ["app.log", "app.*"] {
+            let logs = Logs::new();
+            let lines = |from: u64, count| {
+                String::from_iter((from..from + count).map(|it| format!("{it:099}\n")))
+            };
+            logs.append("app.log", lines(0, 5));
+            let mut follower = logs.follow(pattern);
+            let mut sent = 5;
+            for count in [100, 100, 90, 11_000, 11_000] {
+                logs.tick();
+                logs.append("app.log", lines(sent, count));
+                let text = fs::read(logs.path("app.log")).unwrap();
+                logs.write(
+                    name,
+                    if name.ends_with("gz") {
+                        gzip(&text)
+                    } else {
+                        text
+                    },
+                );
+                logs.write("app.log", lines(sent + count, 5));
+                sent += count + 5;
+                if stopped {
+                    follower.crash(0);
+                }
+                follower.idle(2);
+            }
+            follower.assert_shipped(lines(0, sent).as_bytes());
+        }
     }
 }

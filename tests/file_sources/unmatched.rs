@@ -105,7 +105,9 @@ fn a_rotated_file_that_is_edited_or_shredded_is_not_read_again() {
         logs.tick();
         if shreds {
             let file = File::options().write(true).open(logs.path("app.log.1"));
-            file.unwrap().write_all_at(&b"?\n".repeat(2048), 0).unwrap();
+            let mut noise = [0; 4096];
+            harness::rng().fill(&mut noise);
+            file.unwrap().write_all_at(&noise, 0).unwrap();
             follower.idle(2);
             logs.remove("app.log.1");
             logs.append("app.log", "c\n");

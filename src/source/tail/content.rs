@@ -9,7 +9,7 @@ use rustix::fs::SeekFrom;
 use rustix::io::Errno;
 
 use super::packed::{CHUNK_BYTES, Packed, format_of};
-use crate::source::fingerprint::{Fingerprint, ReadAt};
+use crate::source::fingerprint::{BEYOND_BANNERS, Fingerprint, ReadAt};
 use crate::source::input;
 
 /// What POSIX and GNU tar write at byte 257.
@@ -51,7 +51,8 @@ impl Content {
         let mut head = vec![0; size.min(64) as usize];
         let read = input::read_at(&self.file, 0, &mut head)?;
         head.truncate(read);
-        if head != self.head || size < self.size {
+        let can_go_on = self.packed.as_deref().map_or(Ok(true), Packed::can_go_on)?;
+        if head != self.head || !can_go_on {
             self.packed = Packed::recognise(&self.file, &head).map(Box::new);
         }
         (self.head, self.size) = (head, size);
@@ -96,6 +97,29 @@ impl Content {
     /// Frees what decoding takes, at the price of starting it over.
     pub fn rewind(&mut self) {
         self.packed.iter_mut().for_each(|packed| packed.rewind());
+    }
+
+    /// Whether it still holds what was `read`, as far as that is cheap to tell. A compressed file
+    /// is compared when its decoding starts, and may have yet to get that far.
+    pub fn still_holds(&mut self, read: &Fingerprint) -> io::Result<bool> {
+        match &self.packed {
+            None => return read.still_fits(self),
+            Some(packed) if packed.end() > 0 => return Ok(true),
+            Some(_) => {}
+        }
+        let wanted = read.position().min(BEYOND_BANNERS);
+        let len = self.len_up_to(wanted)?;
+        let is_short = len < wanted && self.is_complete();
+        let start = Fingerprint::at(self, len)?.unwrap_or_default();
+        Ok(!is_short && start.agrees_with(read) && (len < read.position() || start == *read))
+    }
+
+    /// Whether it begins with zeros or random bytes, as `shred` leaves a file.
+    pub fn is_noise(&mut self) -> io::Result<bool> {
+        let head = self.bytes_at(0, 4096)?;
+        // A tenth of random bytes are such. NUL is not counted, as UTF-16 is full of it.
+        let is_odd = |byte: &&u8| matches!(byte, 1..=8 | 14..=26 | 28..=31);
+        Ok(head.iter().filter(is_odd).count() > head.len() / 16 || head.iter().all(|&it| it == 0))
     }
 
     /// Whether `whole` begins with all of this text.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use flate2::FlushDecompress;
 
-use crate::source::fingerprint::WINDOW;
+use crate::source::fingerprint::{ReadAt, WINDOW};
 use crate::source::input;
 
 /// How many bytes are read or decoded at a time.
@@ -47,6 +47,8 @@ pub struct Packed {
 struct Stored {
     file: Arc<File>,
     offset: u64,
+    /// The last few bytes before that.
+    last: Vec<u8>,
 }
 
 impl Packed {
@@ -68,7 +70,14 @@ impl Packed {
     fn new(file: Arc<File>, codec: Codec) -> Packed {
         Packed {
             codec,
-            stored: BufReader::with_capacity(CHUNK_BYTES, Stored { file, offset: 0 }),
+            stored: BufReader::with_capacity(
+                CHUNK_BYTES,
+                Stored {
+                    file,
+                    offset: 0,
+                    last: Vec::new(),
+                },
+            ),
             decoder: None,
             text: Vec::new(),
             start: 0,
@@ -81,6 +90,12 @@ impl Packed {
     /// Goes back to the start, which frees the decoder's megabytes.
     pub fn rewind(&mut self) {
         *self = Packed::new(self.stored.get_ref().file.clone(), self.codec);
+    }
+
+    /// Whether the file still has the bytes that were last taken from it.
+    pub fn can_go_on(&self) -> io::Result<bool> {
+        let Stored { file, offset, last } = self.stored.get_ref();
+        Ok((&**file).bytes_at(offset - last.len() as u64, last.len())? == *last)
     }
 
     /// How much text has been decoded.
@@ -139,6 +154,9 @@ impl Read for Stored {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = input::read_at(&self.file, self.offset, buffer)?;
         self.offset += read as u64;
+        if read > 0 {
+            self.last = buffer[read.saturating_sub(64)..read].to_vec();
+        }
         Ok(read)
     }
 }

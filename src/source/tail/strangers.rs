@@ -103,7 +103,10 @@ impl Engine {
             record.seen.size,
             record.seen.size.next_multiple_of(BLOCK_BYTES),
         ];
-        let overwritten = record.inode == file.inode && sizes.contains(&file.stamp.size);
+        let is_noise = || Content::open(&file.path)?.is_noise();
+        let overwritten = record.inode == file.inode
+            && sizes.contains(&file.stamp.size)
+            && is_noise().unwrap_or(false);
         let unrotated = self
             .table
             .named_at(log)

@@ -1,7 +1,7 @@
 //! A log that is cut down to its last lines: finds where reading had got to in what is kept.
 //!
-//! A new log may end as the one before it did, in the same stack trace say. So the kept lines must
-//! be compared whole, while the former file is still open, or else be more than any such trace.
+//! A new log may begin or end as the one before it ended, with the same stack trace say. So the kept
+//! lines must be more than any such trace, or be a page and compared whole with the former file.
 
 use std::io;
 use std::time::Duration;
@@ -22,8 +22,10 @@ const MAX_COMPARISONS: usize = 16;
 /// How much the former file may have grown after its last lines were copied.
 const MAX_GROWTH_BYTES: u64 = 1 << 20;
 
-/// A copy under way has written at least a page, and pauses for less than this.
+/// A copy under way pauses for less than this.
 const COPY_PAUSE: Duration = Duration::from_millis(100);
+
+/// The least that is taken for kept lines, and that a copy under way has written.
 const PAGE_BYTES: u64 = 4096;
 
 impl Engine {
@@ -33,12 +35,19 @@ impl Engine {
         let was_read =
             |&id: &Id| !self.table[id].is_named() && self.table[id].record.position() > 0;
         let former = self.table.at(&path).find(was_read);
-        let Some(former) = former.filter(|_| !content.is_packed() && size > 0) else {
+        let Some(former) = former.filter(|_| !content.is_packed() && size >= PAGE_BYTES) else {
             return Ok(true);
         };
+        // Its start would be gone if it had been cut down. This one repeats itself from run to run.
+        if content
+            .glimpse()?
+            .agrees_with(&self.table[former].record.read)
+        {
+            return Ok(true);
+        }
         let (old, new) = (&self.table[former], &self.table[id]);
         let (read, mut takes_over) = (&old.record.read, false);
-        let position = if old.nameless && !old.unlinked {
+        let position = if old.nameless && !old.unlinked && self.table.copies_of(former).is_empty() {
             let Some(mut original) = self.reopen(former)? else {
                 return Ok(true);
             };
@@ -48,14 +57,13 @@ impl Engine {
             takes_over = read.position() < end && kept.as_ref().is_some_and(|it| it.end == end);
             kept.filter(|kept| takes_over || kept.end <= read.position())
                 .map(|kept| kept.end.min(read.position()) - kept.start)
-        } else if read.position() < BEYOND_BANNERS || content.glimpse()?.agrees_with(read) {
+        } else if read.position() < BEYOND_BANNERS {
             return Ok(true);
         } else {
             read.find_moved(content, size)?
         };
         let Some(position) = position else {
             let copying = !old.nameless
-                && size >= PAGE_BYTES
                 && self.now - new.quiet_since < COPY_PAUSE
                 && self.now - old.quiet_since < REWRITE_TIME;
             if copying {
@@ -92,7 +100,7 @@ fn kept_part(old: &mut Content, new: &mut Content) -> io::Result<Option<std::ops
         for at in memmem::rfind_iter(&chunk, &needle) {
             let start = (offset + at + 1) as u64;
             let len = new_len.min(old_len.saturating_sub(start));
-            let is_certain = start + len == old_len || len >= BEYOND_BANNERS;
+            let is_certain = (start + len == old_len && len >= PAGE_BYTES) || len >= BEYOND_BANNERS;
             if is_certain && begins_with_part(new, old, start, len)? {
                 return Ok(Some(start..start + len));
             }

@@ -177,9 +177,13 @@ impl Engine {
     fn advance(&mut self, id: Id, content: &mut Content) -> io::Result<()> {
         let Entry { record, stamp, .. } = &self.table[id];
         let position = record.position();
-        if content.is_packed() {
-            let is_done = record.caught_up && position > 0 && stamp.has_content_of(record.seen);
-            let is_read = is_done || (position > 1 << 20 && content.declares_len(position)?);
+        let is_done = record.caught_up && position > 0 && stamp.has_content_of(record.seen);
+        if is_done && content.is_packed() {
+            return self.pass_by(id);
+        } else if !content.still_holds(&record.read)? {
+            return self.content_changed(id, content);
+        } else if content.is_packed() {
+            let is_read = position > 1 << 20 && content.declares_len(position)?;
             if is_read || record.role == Role::Skipped {
                 return self.pass_by(id);
             }
@@ -188,8 +192,6 @@ impl Engine {
                 self.wake(id);
                 return Ok(());
             }
-        } else if !record.read.still_fits(content)? {
-            return self.content_changed(id, content);
         } else if record.role == Role::Skipped {
             return self.skip_unpacked(id, content);
         } else if self.is_short_and_rewritten(id, content) {
@@ -269,7 +271,11 @@ impl Engine {
         let position = self.table[id].record.position();
         let mut zeroed = false;
         for end in [position, position.min(WINDOW as u64)] {
-            let window = content.window(end)?;
+            let window = if content.is_packed() {
+                None
+            } else {
+                content.window(end)?
+            };
             zeroed |= window.is_some_and(|window| window.iter().all(|&byte| byte == 0));
         }
         if zeroed && !content.begins_with_hole() && !self.believes_zeros(id, position) {
