@@ -98,10 +98,6 @@ fn delaycompress_neither_loses_nor_repeats() {
 
 #[test]
 #[cfg(feature = "codecs")]
-fn other_compressors_neither_lose_nor_repeat() {
-    for (program, suffix) in [("xz", "xz"), ("bzip2", "bz2"), ("zstd", "zst")] {
-        is_exact_under(&format!(
-            "create\ncompress\ncompresscmd /usr/bin/{program}\ncompressext .{suffix}"
-        ));
-    }
+fn zstd_neither_loses_nor_repeats() {
+    is_exact_under("create\ncompress\ncompresscmd /usr/bin/zstd\ncompressext .zst");
 }

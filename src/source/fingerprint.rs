@@ -4,6 +4,9 @@
 //! before the position itself. The first covers the whole first kilobyte, the last tells apart
 //! files with the same banner, and those between recognise a copy that is shorter. A few more
 //! in the last 64 KB recognise a file that has lost its start.
+//!
+//! Samples miss a changed line between them, so before a position is trusted in a file that is new
+//! or has been written anew, a checksum of all that was read is compared too.
 
 use std::io;
 
@@ -21,6 +24,9 @@ pub const FIRST_MARK: u64 = 16;
 /// The distance between the samples of the last [`BEYOND_BANNERS`] bytes, and their number.
 const STRIDE: u64 = 16 << 10;
 const RECENT: usize = (BEYOND_BANNERS / STRIDE) as usize;
+
+/// The checksum of all bytes ends here, so that it costs a long log nothing.
+const CHECKED_BYTES: u64 = 32 << 20;
 
 /// How far a position is searched for, which keeps that under about a second.
 const SEARCHED_BYTES: u64 = 512 << 20;
@@ -54,7 +60,7 @@ impl ReadAt for &std::fs::File {
 }
 
 /// A position, and samples of what comes before it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Fingerprint {
     position: u64,
     /// The crc32 of the window before 16, 32, 64 and so on, up to the position.
@@ -63,10 +69,12 @@ pub struct Fingerprint {
     recent: [u32; RECENT],
     /// The crc32 of the window before the position.
     last: u32,
+    /// The length and the crc32 of the start that was read without a jump.
+    checked: (u32, u32),
 }
 
 impl Fingerprint {
-    /// The fingerprint of `content` at `position`, unless it is shorter.
+    /// The samples of `content` at `position`, unless it is shorter.
     pub fn at(content: &mut impl ReadAt, position: u64) -> io::Result<Option<Fingerprint>> {
         let mut print = Fingerprint::default();
         let Some(head) = content.window(position.min(WINDOW as u64))? else {
@@ -98,6 +106,12 @@ impl Fingerprint {
             hasher.finalize()
         };
         let (start, end) = (self.position, self.position + bytes.len() as u64);
+        if u64::from(self.checked.0) == start {
+            let len = end.min(CHECKED_BYTES).saturating_sub(start);
+            let mut hasher = crc32fast::Hasher::new_with_initial(self.checked.1);
+            hasher.update(&bytes[..len as usize]);
+            self.checked = ((start + len) as u32, hasher.finalize());
+        }
         while self.position < end {
             let stop = self.next_stop(end);
             self.move_to(stop, sample(stop.saturating_sub(start) as usize));
@@ -121,7 +135,22 @@ impl Fingerprint {
 
     /// Whether every sample of `content` is as it was read.
     pub fn fits(&self, content: &mut impl ReadAt) -> io::Result<bool> {
-        Ok(Fingerprint::at(content, self.position)?.as_ref() == Some(self))
+        Ok(Fingerprint::at(content, self.position)?.is_some_and(|it| it.has_samples_of(self)))
+    }
+
+    /// Whether the bytes between the samples are as they were read too, as far as that is known.
+    pub fn checks_out(&self, content: &mut impl ReadAt) -> io::Result<bool> {
+        let (len, mut hasher) = (self.checked.0 as usize, crc32fast::Hasher::new());
+        for offset in (0..len).step_by(wal::FRAME_BYTES) {
+            hasher.update(&content.bytes_at(offset as u64, wal::FRAME_BYTES.min(len - offset))?);
+        }
+        Ok(hasher.finalize() == self.checked.1)
+    }
+
+    /// Whether it has the same position, and the same samples.
+    pub fn has_samples_of(&self, other: &Fingerprint) -> bool {
+        (self.position, &self.marks, self.recent, self.last)
+            == (other.position, &other.marks, other.recent, other.last)
     }
 
     /// Whether the marks that both have are the same.
@@ -216,6 +245,10 @@ mod tests {
                 assert!(print.fits(&mut &bytes[..]).unwrap());
             }
             assert!(!print.still_fits(&mut &bytes[1..]).unwrap());
+            let mut changed = bytes.to_vec();
+            changed[2500] ^= 1;
+            assert!(print.checks_out(&mut &bytes[..]).unwrap());
+            assert!(!print.checks_out(&mut &changed[..]).unwrap());
         }
     }
 

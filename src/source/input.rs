@@ -101,8 +101,15 @@ impl Stamp {
 
 /// Opens a file for reading, without hanging if a FIFO has just taken its place.
 pub fn open(path: &Path) -> io::Result<File> {
-    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
-    OpenOptions::new().read(true).custom_flags(flags).open(path)
+    let open = |more| {
+        let flags = libc::O_NONBLOCK | libc::O_NOCTTY | more;
+        OpenOptions::new().read(true).custom_flags(flags).open(path)
+    };
+    // The access time is evidence, see `is_touched`. Only the owner and root may leave it alone.
+    match open(libc::O_NOATIME) {
+        Err(error) if error.raw_os_error() == Some(libc::EPERM) => open(0),
+        result => result,
+    }
 }
 
 /// Up to `len` bytes from `offset`, in a pooled buffer.
@@ -171,9 +178,14 @@ pub fn has_writer(file: &File) -> Option<bool> {
 }
 
 /// Whether the last change of a file's time was a `touch`, which sets the access time to the same.
-/// The next read of the file wipes out that sign.
+/// Another program's next read wipes out that sign.
 pub fn is_touched(metadata: &Metadata) -> bool {
     (metadata.atime(), metadata.atime_nsec()) == (metadata.mtime(), metadata.mtime_nsec())
+}
+
+/// Whether nobody has read a file since it was written, which a `touch` does not look like.
+pub fn is_unread(metadata: &Metadata) -> bool {
+    (metadata.atime(), metadata.atime_nsec()) < (metadata.mtime(), metadata.mtime_nsec())
 }
 
 /// Whether `file`, which was `seen` and is `now` and was not [touched](is_touched), has been

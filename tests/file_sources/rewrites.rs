@@ -2,13 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::process::Command;
+
 use std::time::Duration;
 
 use harness::event;
 
 use crate::follower::{Follower, Logs};
-use crate::site::{Site, gzip};
+use crate::site::{Site, gzip, run_in};
 
 /// Lets `seconds` pass without waiting for what the engine cannot decide yet.
 fn pause(follower: &mut Follower, seconds: u64) {
@@ -26,10 +26,7 @@ fn a_short_log_that_gets_the_same_lines_unseen_ships_them_again_but_a_touched_on
         logs.append("app.log", "a\n");
         let mut follower = logs.follow("app.log");
         logs.tick();
-        Command::new("touch")
-            .arg(logs.path("app.log"))
-            .status()
-            .unwrap();
+        run_in(&logs.dir, "touch app.log");
         follower.idle(2);
         follower.crash(0);
         follower.idle(2);
@@ -204,5 +201,94 @@ fn a_generation_that_is_written_over_the_last_is_read_whatever_its_size() {
             }
             follower.assert_shipped(lines(0, sent).as_bytes());
         }
+    }
+}
+
+#[test]
+fn a_file_that_differs_in_one_line_between_the_samples_is_another() {
+    let old = event::lines(0..2000);
+    let mut new = old.clone();
+    new[old
+        .iter()
+        .skip(20_000)
+        .position(u8::is_ascii_digit)
+        .unwrap()
+        + 20_000] = b'!';
+    for (script, stopped) in [
+        ("mv .next b; rm a", true),
+        ("mv .next a", true),
+        ("mv .next a", false),
+        ("cat .next >a", true),
+        ("touch -d yesterday .next; cp -p .next a", true),
+    ] {
+        let logs = Logs::new();
+        logs.append("a", &old);
+        let mut follower = logs.follow("[ab]");
+        logs.tick();
+        logs.append(".next", &new);
+        run_in(&logs.dir, script);
+        if stopped {
+            follower.crash(0);
+        }
+        follower.idle(2);
+        follower.assert_shipped(&[&old[..], &new].concat());
+    }
+}
+
+#[test]
+fn a_short_file_that_is_replaced_by_the_same_lines_ships_again_unless_it_is_restored() {
+    let logs = Logs::new();
+    logs.append("d/a", "ok\n");
+    let mut follower = logs.follow("d/a");
+    let replace = "echo ok >next; mv next d/a";
+    for (script, stopped, lines) in [
+        (replace, false, 2),
+        (replace, true, 3),
+        ("mv d e; cp -r e d; rm -r e", true, 3),
+    ] {
+        logs.tick();
+        run_in(&logs.dir, script);
+        if stopped {
+            follower.crash(0);
+        }
+        follower.idle(2);
+        assert_eq!(follower.bodies().len(), lines, "{script}");
+    }
+}
+
+#[test]
+fn a_touch_is_not_sent_again_by_either_of_two_sources() {
+    let logs = Logs::new();
+    logs.append("a", "a\n");
+    let mut followers = [logs.follow("a"), logs.follow("a")];
+    logs.tick();
+    run_in(&logs.dir, "touch a");
+    for follower in &mut followers {
+        follower.idle(2);
+        assert_eq!(follower.bodies(), ["a"]);
+    }
+}
+
+#[test]
+fn a_log_that_is_cut_down_by_way_of_another_name_repeats_nothing() {
+    let copy = "tail -n 1000 app.log >app.log.tmp";
+    for (scripts, stopped) in [
+        ([copy, "mv app.log.tmp app.log"], false),
+        ([copy, "cat app.log.tmp >app.log"], false),
+        (["sed -i.bak 1,1000d app.log", ":"], false),
+        (["sed -i 1,1000d app.log", "mv app.log app.log.1"], true),
+    ] {
+        let logs = Logs::new();
+        logs.append("app.log", event::lines(0..3000));
+        let mut follower = logs.follow("app.*");
+        for script in scripts {
+            logs.tick();
+            run_in(&logs.dir, script);
+            (!stopped).then(|| follower.idle(1));
+        }
+        logs.append("app.log", event::lines(3000..3010));
+        follower.crash(0);
+        follower.idle(2);
+        assert_eq!(follower.bodies().len(), 3010, "{scripts:?}");
     }
 }

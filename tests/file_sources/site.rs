@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use harness::{Agent, Config, Readback, RolledFiles, Scratch, event};
 
@@ -109,7 +110,7 @@ impl Site {
     #[track_caller]
     pub fn wait_for_problem(&mut self, text: &str) {
         self.agent.wait_until(text, |agent| {
-            agent.log().contains(text) && agent.run("inspect", &[]).stdout.contains(text)
+            agent.log().contains(text) && agent.run("inspect", &["--json"]).stdout.contains(text)
         });
     }
 }
@@ -125,6 +126,14 @@ pub fn append(path: &Path, bytes: &[u8]) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     let file = File::options().create(true).append(true).open(path);
     file.unwrap().write_all(bytes).unwrap();
+}
+
+pub fn run_in(dir: &Path, script: &str) {
+    let status = Command::new("sh")
+        .args(["-c", script])
+        .current_dir(dir)
+        .status();
+    assert!(status.unwrap().success());
 }
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {

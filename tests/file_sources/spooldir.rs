@@ -2,22 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::process::Command;
+
 use std::time::{Duration, SystemTime};
 
 use flume_wal::source::spooldir::decode_container;
 use harness::{Readback, files_under};
 
-use crate::site::Site;
+use crate::site::{Site, run_in};
 
 fn source(more: &str) -> String {
     format!("type = spooldir\nspoolDir = IN/\n{more}")
-}
-
-fn run_in(site: &Site, script: &str) {
-    let mut shell = Command::new("sh");
-    let status = shell.args(["-c", script]).current_dir(&site.input).status();
-    assert!(status.unwrap().success());
 }
 
 fn names(site: &Site) -> Vec<String> {
@@ -134,10 +128,26 @@ fn a_marked_file_is_shipped_again_when_it_is_written_anew_but_not_when_it_is_tou
         ("echo one >a", 2),
         ("echo one >b; mv b a", 3),
     ] {
-        run_in(&site, script);
+        run_in(&site.input, script);
         site.agent.drain();
         site.agent.drain();
         assert_eq!(site.lines(), vec!["one"; lines], "{script}");
+    }
+}
+
+#[test]
+fn a_long_marked_file_is_shipped_again_for_one_changed_line_but_not_for_a_doubt() {
+    let mut site = Site::new(&source("trackingPolicy = tracker_dir"));
+    site.log("a", 0..2000);
+    site.agent.drain();
+    for (script, times) in [
+        ("touch a; sleep 0.1; touch -a a", 1),
+        ("sed '200s/0/!/' a >.n; touch .n; cp -p .n a", 2),
+        ("cat .n >a", 3),
+    ] {
+        run_in(&site.input, script);
+        site.agent.drain();
+        assert_eq!(site.output.count(), 2000 * times, "{script}");
     }
 }
 
@@ -149,7 +159,10 @@ fn a_spool_directory_that_is_copied_back_repeats_nothing() {
         site.agent.drain();
         site.append("half", b"two\n\xff\n");
         site.agent.drain();
-        run_in(&site, &format!("cd ..; mv in old; cp {options} old in"));
+        run_in(
+            &site.input,
+            &format!("cd ..; mv in old; cp {options} old in"),
+        );
         site.agent.drain();
         assert_eq!(site.lines(), ["one", "two"], "{options}");
     }

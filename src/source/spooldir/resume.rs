@@ -26,9 +26,10 @@ impl Spool<'_> {
         let is_rewritten = is_all_read
             && known.inode == fresh.inode
             && !input::is_touched(metadata)
+// Sending much again takes more than a doubt.
+&& (fresh.seen.size < BEYOND_BANNERS || input::is_unread(metadata))
             && input::is_rewritten(file, known.seen, fresh.seen);
-        let same =
-            !is_rewritten && self.may_be_same(&known, &fresh) && known.read.fits(&mut &*file)?;
+        let same = !is_rewritten && self.may_be_same(&known, &fresh) && known.is_start_of(file)?;
         let has_grown = fresh.seen.size > known.seen.size;
         let stage = match known.stage {
             Stage::Marked if !same => {
@@ -60,7 +61,7 @@ impl Spool<'_> {
             stage,
             ..known.moved_to(fresh)
         };
-        // A touch must be on record now, as reading has wiped out its sign.
+        // A touch must be on record now, as reading may have wiped out its sign.
         if is_all_read && stage == Stage::Reading && !known.is_current(progress.seen) {
             self.ledger.set(progress.clone());
         }
@@ -91,7 +92,7 @@ impl Spool<'_> {
         for (index, known) in self.strayed.iter().enumerate() {
             let is_certain =
                 known.is_current(fresh.seen) || known.read.position() >= BEYOND_BANNERS;
-            if is_certain && known.read.fits(&mut &*file)? {
+            if is_certain && known.is_start_of(file)? {
                 let known = self.strayed.swap_remove(index);
                 let progress = known.moved_to(fresh);
                 self.ledger.remove(&known.name);
@@ -104,6 +105,10 @@ impl Spool<'_> {
 }
 
 impl Progress {
+    fn is_start_of(&self, mut file: &File) -> io::Result<bool> {
+        Ok(self.read.fits(&mut file)? && self.read.checks_out(&mut file)?)
+    }
+
     /// This position, in the file that `found` describes.
     fn moved_to(&self, found: Progress) -> Progress {
         Progress {

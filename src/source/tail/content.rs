@@ -111,7 +111,9 @@ impl Content {
         let len = self.len_up_to(wanted)?;
         let is_short = len < wanted && self.is_complete();
         let start = Fingerprint::at(self, len)?.unwrap_or_default();
-        Ok(!is_short && start.agrees_with(read) && (len < read.position() || start == *read))
+        Ok(!is_short
+            && start.agrees_with(read)
+            && (len < read.position() || start.has_samples_of(read)))
     }
 
     /// Whether it begins with zeros or random bytes, as `shred` leaves a file.

@@ -7,7 +7,7 @@ use super::engine::Engine;
 use super::identity::COPY_SLACK;
 use super::names::{Lineage, unnumbered, unpacked};
 use super::read::LINGER;
-use super::record::{Id, Role};
+use super::record::{Cause, Id, Role};
 use super::table::Entry;
 use crate::source::fingerprint::{BEYOND_BANNERS, Fingerprint};
 use crate::source::input::shown;
@@ -57,12 +57,17 @@ impl Engine {
         let moved = old.rotated && old.position() >= BEYOND_BANNERS;
         let written = old.written.unwrap_or(old.seen.modified);
         let written = (!kept && (packed || moved)).then_some(written);
-        if new.record.path == old.path && (1..BEYOND_BANNERS).contains(&old.position()) {
+        let truncated = old.gone.is_some_and(|it| it.cause == Cause::Truncated);
+        let (path, position) = (shown(&new.record.path), old.position());
+        if position > 0 && new.record.path != old.path {
+            tracing::info!(
+                "{path} carries on {}, from byte {position}",
+                shown(&old.path)
+            );
+        } else if position > 0 && (truncated || position < BEYOND_BANNERS) {
             tracing::warn!(
-                "{} was replaced, and begins with the same {} bytes, which are not sent again. \
-                 If they are new, `flume-wal offsets --reset` has them read",
-                shown(&old.path),
-                old.position()
+                "{path} was replaced, and begins with the same {position} bytes, which are not \
+                 sent again. If they are new, `flume-wal offsets --reset` has them read"
             );
         }
         // Now that this kind of name is known to be the log's, others like it are too.
@@ -135,7 +140,8 @@ impl Engine {
             unpacked(&it.record.path)
                 .is_some_and(|plain| it.stamp.modified == record.seen.modified || *plain == *path)
         };
-        let outcome = match later.is_empty() {
+        let is_certain = later.is_empty();
+        let outcome = match is_certain {
             true => "no copy was found",
             false => "it may or may not be among the rotated files that are read",
         };
@@ -152,7 +158,9 @@ impl Engine {
                      and {outcome}. {remedy}"
                 );
                 self.report(&path, text);
-                self.mishaps.count(UNREAD_BYTES, unread);
+                if is_certain {
+                    self.mishaps.count(UNREAD_BYTES, unread);
+                }
             }
         }
         self.table.edit(id, |record| record.caught_up = true);

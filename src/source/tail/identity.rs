@@ -23,8 +23,9 @@ use super::names::{Family, Lineage, unnumbered, unpacked};
 use super::read::LINGER;
 use super::record::{Cause, Gone, Id, Role};
 use super::table::Entry;
+use super::trimmed::{COPY_PAUSE, kept_part};
 use crate::source::fingerprint::{BEYOND_BANNERS, FIRST_MARK, Fingerprint};
-use crate::source::input::{WallTime, has_writer, is_absent};
+use crate::source::input::{Inode, WallTime, has_writer, is_absent};
 
 /// How much later than the last line of its original a copy may have been written.
 pub const COPY_SLACK: Duration = Duration::from_secs(1);
@@ -243,6 +244,21 @@ impl Engine {
                 false => Verdict::Copy(other),
             });
         }
+        if file.lineage.backup && tie == Tie::Derived && self.table[other].is_named() {
+            // It may be on its way to take the place of the log, with that one's last lines.
+            if kept_part(&mut original, file.content)?.is_some() {
+                return Ok(Verdict::Copy(other));
+            }
+            let new = &self.table[file.id];
+            let is_young = new
+                .record
+                .inode
+                .born
+                .is_some_and(|it| WallTime::now().since(it) < REWRITE_TIME);
+            if is_young && self.now - new.quiet_since < COPY_PAUSE {
+                return Ok(Verdict::Undecided);
+            }
+        }
         // This comes second, so that a truncation during the comparison is caught.
         let read = &self.table[other].record.read;
         if !original.is_packed() && !read.still_fits(&mut original)? {
@@ -250,7 +266,8 @@ impl Engine {
         }
         let replaced = tie >= Tie::Derived
             && self.table[other].nameless
-            && original.is_start_of(file.content)?;
+            && original.is_start_of(file.content)?
+            && read.checks_out(file.content)?;
         Ok(if replaced {
             Verdict::Heir(other)
         } else {
@@ -278,7 +295,8 @@ impl Engine {
     fn could_be_copy(&self, file: &Unread, other: Id, tie: Tie) -> bool {
         let (new, old) = (&self.table[file.id].record, &self.table[other].record);
         if tie == Tie::SamePath {
-            return !self.table[other].unlinked || old.position() >= BEYOND_BANNERS;
+            let is_new = self.table[other].unlinked || self.is_short_and_said_again(file, other);
+            return !is_new || old.position() >= BEYOND_BANNERS;
         }
         if new.copy_of == Some(other) || (file.lineage.backup && tie >= Tie::Family) {
             return true;
@@ -342,7 +360,8 @@ impl Engine {
             return Ok(Verdict::Own);
         };
         if len == wanted {
-            let fits = wanted < old.position() || print == old.read;
+            let fits = wanted < old.position()
+                || (print.has_samples_of(&old.read) && old.read.checks_out(file.content)?);
             return Ok(if fits {
                 Verdict::Heir(other)
             } else {
@@ -382,6 +401,10 @@ impl Engine {
         if known_copy || old.position() == 0 {
             return known_copy;
         }
+        let dates = file.lineage.date.as_ref().zip(Lineage::of(&old.path).date);
+        if dates.is_some_and(|(new, old)| *new != old) && !self.has_time_of(file, other) {
+            return false;
+        }
         if old.position() >= BEYOND_BANNERS {
             return coexisted
                 || tie >= Tie::Derived
@@ -392,17 +415,15 @@ impl Engine {
         }
         let in_time = coexisted && new.stamp.modified <= gone.at;
         let just_packed = is_packed && !old.is_named_packed();
-        let other_date = || {
-            let dates = file.lineage.date.as_ref().zip(Lineage::of(&old.path).date);
-            dates.is_some_and(|(new, old)| *new != old)
-        };
         match tie {
             Tie::SamePath if truncated => {
                 new.stamp.size != old.position() && self.may_be_rewriting(other, gone)
             }
-            Tie::SamePath => gone.cause != Cause::Deleted,
+            Tie::SamePath => {
+                gone.cause != Cause::Deleted && !self.is_short_and_said_again(file, other)
+            }
             Tie::Derived => just_packed || in_time,
-            Tie::Family if other_date() => false,
+
             Tie::Family if just_packed => true,
             Tie::Family if in_time && unpacked(&old.path) == Some(&new.record.path) => {
                 new.stamp.size == old.position()
@@ -416,6 +437,20 @@ impl Engine {
             Tie::Family => in_time && truncated && !file.lineage.may_be_live(),
             Tie::None => false,
         }
+    }
+
+    /// Whether `file` is a later one of the size of `other`, whose few lines are then new, as they
+    /// are when they are written in place. In a later directory, it has been restored instead.
+    fn is_short_and_said_again(&self, file: &Unread, other: Id) -> bool {
+        let (new, old) = (&self.table[file.id], &self.table[other].record);
+        let is_restored = || {
+            let dir = new.record.path.parent().and_then(|dir| dir.metadata().ok());
+            dir.is_some_and(|it| Inode::of(&it).born > Some(old.seen.changed))
+        };
+        new.stamp.size == old.position()
+            && new.stamp.size < BEYOND_BANNERS
+            && new.stamp.modified > old.seen.modified
+            && !is_restored()
     }
 
     fn may_be_rewriting(&self, id: Id, gone: Gone) -> bool {

@@ -27,6 +27,8 @@ pub struct Entry {
     pub quiet_since: Instant,
     /// Whether it is known to be durable as far as that.
     pub synced: bool,
+    /// Whether its last change was a `touch`.
+    pub touched: bool,
     /// It has lost its name, and lives on only in our descriptor.
     pub nameless: bool,
     /// The watcher saw its name unlinked.
@@ -64,6 +66,7 @@ impl Entry {
             stamp: record.seen,
             quiet_since: now,
             synced: false,
+            touched: false,
             nameless: false,
             unlinked: false,
             created: None,
@@ -93,6 +96,7 @@ impl Entry {
     pub fn observe(&mut self, stamp: Stamp, now: Instant) -> bool {
         let changed = stamp != self.stamp;
         if changed {
+            self.touched &= stamp.has_content_of(self.stamp);
             (self.stamp, self.quiet_since, self.synced) = (stamp, now, false);
         }
         changed

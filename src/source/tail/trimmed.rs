@@ -11,8 +11,10 @@ use memchr::{memchr, memmem};
 use super::content::Content;
 use super::engine::Engine;
 use super::identity::REWRITE_TIME;
+use super::names::Lineage;
 use super::packed::CHUNK_BYTES;
 use super::record::{Cause, Id};
+use super::table::Entry;
 use crate::source::fingerprint::{BEYOND_BANNERS, ReadAt, WINDOW};
 use crate::source::input::shown;
 
@@ -23,7 +25,7 @@ const MAX_COMPARISONS: usize = 16;
 const MAX_GROWTH_BYTES: u64 = 1 << 20;
 
 /// A copy under way pauses for less than this.
-const COPY_PAUSE: Duration = Duration::from_millis(100);
+pub const COPY_PAUSE: Duration = Duration::from_millis(100);
 
 /// The least that is taken for kept lines, and that a copy under way has written.
 const PAGE_BYTES: u64 = 4096;
@@ -31,39 +33,25 @@ const PAGE_BYTES: u64 = 4096;
 impl Engine {
     /// Moves the unread `id` past what it has kept of the file before it. Says whether to read it.
     pub(super) fn skip_kept_lines(&mut self, id: Id, content: &mut Content) -> io::Result<bool> {
-        let (path, size) = (self.table[id].record.path.clone(), content.most_after(0));
-        let was_read =
-            |&id: &Id| !self.table[id].is_named() && self.table[id].record.position() > 0;
-        let former = self.table.at(&path).find(was_read);
-        let Some(former) = former.filter(|_| !content.is_packed() && size >= PAGE_BYTES) else {
+        let size = content.most_after(0);
+        let may_be_kept = !content.is_packed() && size >= PAGE_BYTES;
+        let Some(former) = may_be_kept.then(|| self.former_of(id)).flatten() else {
             return Ok(true);
         };
+        let read = self.table[former].record.read.clone();
         // Its start would be gone if it had been cut down. This one repeats itself from run to run.
-        if content
-            .glimpse()?
-            .agrees_with(&self.table[former].record.read)
-        {
+        if content.glimpse()?.agrees_with(&read) {
             return Ok(true);
         }
-        let (old, new) = (&self.table[former], &self.table[id]);
-        let (read, mut takes_over) = (&old.record.read, false);
-        let position = if old.nameless && !old.unlinked && self.table.copies_of(former).is_empty() {
-            let Some(mut original) = self.reopen(former)? else {
-                return Ok(true);
-            };
-            let end = original.most_after(0);
-            let kept =
-                kept_part(&mut original, content)?.filter(|kept| kept.start < read.position());
-            takes_over = read.position() < end && kept.as_ref().is_some_and(|it| it.end == end);
-            kept.filter(|kept| takes_over || kept.end <= read.position())
-                .map(|kept| kept.end.min(read.position()) - kept.start)
-        } else if read.position() < BEYOND_BANNERS {
-            return Ok(true);
-        } else {
-            read.find_moved(content, size)?
+        let position = match self.table[former].record.gone {
+            None => self.compare_with_former(former, content)?,
+            Some(_) if read.position() < BEYOND_BANNERS => return Ok(true),
+            Some(_) => read.find_moved(content, size)?,
         };
+        let (old, new) = (&self.table[former], &self.table[id]);
         let Some(position) = position else {
-            let copying = !old.nameless
+            let copying = old.record.gone.is_some()
+                && old.record.path == new.record.path
                 && self.now - new.quiet_since < COPY_PAUSE
                 && self.now - old.quiet_since < REWRITE_TIME;
             if copying {
@@ -71,23 +59,67 @@ impl Engine {
             }
             return Ok(!copying);
         };
-        if self.start_at(id, content, position)? {
-            let path = shown(&path);
-            tracing::info!(
-                "{path} was cut down to its last lines, and is read on from byte {position}"
-            );
-            if takes_over {
-                self.bury(former, Cause::Missing);
-            }
-            self.table
-                .edit(former, |it| it.caught_up |= it.gone.is_some());
-        }
+        let path = shown(&new.record.path);
+        tracing::info!("{path} has the last lines of its log, and is read from byte {position}");
+        self.start_at(id, content, position)?;
+        self.table
+            .edit(former, |it| it.caught_up |= it.gone.is_some());
         Ok(true)
+    }
+
+    /// The file that had the name of `id`, or of its log, and has vanished or become a backup.
+    fn former_of(&self, id: Id) -> Option<Id> {
+        let Entry { record, family, .. } = &self.table[id];
+        let lineage = Lineage::of(&record.path);
+        let is_former = |&other: &Id| {
+            let old = &self.table[other];
+            let is_backup = || {
+                let own = Lineage::of(&old.record.path);
+                own.backup && own.stems.first().is_some_and(|it| **it == *record.path)
+            };
+            let had_name = || {
+                old.record.path == record.path
+                    || lineage.log().is_some_and(|it| **it == *old.record.path)
+            };
+            match old.is_named() {
+                _ if old.record.position() == 0 => false,
+                true => old.record.rotated && is_backup(),
+                false => had_name(),
+            }
+        };
+        self.table.members(*family).filter(is_former).max()
+    }
+
+    /// Where to begin in `content`, by the very bytes of `former`.
+    fn compare_with_former(
+        &mut self,
+        former: Id,
+        content: &mut Content,
+    ) -> io::Result<Option<u64>> {
+        let old = &self.table[former];
+        let is_rotation =
+            old.nameless && (old.unlinked || !self.table.copies_of(former).is_empty());
+        let Some(mut original) = self.reopen(former).ok().flatten().filter(|_| !is_rotation) else {
+            return Ok(None);
+        };
+        let (read, end) = (old.record.position(), original.most_after(0));
+        Ok(match kept_part(&mut original, content)? {
+            Some(kept) if !old.nameless || kept.end <= read => Some(kept.end - kept.start),
+            // The rest is read from the file that would outlast a crash.
+            Some(kept) if kept.start < read && kept.end == end => {
+                self.bury(former, Cause::Missing);
+                Some(read - kept.start)
+            }
+            _ => None,
+        })
     }
 }
 
 /// The part of `old`, from the start of a later line on, with which `new` begins.
-fn kept_part(old: &mut Content, new: &mut Content) -> io::Result<Option<std::ops::Range<u64>>> {
+pub fn kept_part(old: &mut Content, new: &mut Content) -> io::Result<Option<std::ops::Range<u64>>> {
+    if old.is_packed() || new.is_packed() {
+        return Ok(None);
+    }
     let (old_len, new_len) = (old.most_after(0), new.most_after(0));
     let head = new.bytes_at(0, WINDOW)?;
     let first_line = &head[..memchr(b'\n', &head).map_or(head.len(), |at| at + 1)];

@@ -131,15 +131,11 @@ impl Engine {
         Content::new(file, metadata.len()).map(Some)
     }
 
-    /// A `touch` counts as seen, or the new time would pass for that of a rewrite.
+    /// A `touch` is noted now, as reading may wipe out its sign.
     fn observe_before_reading(&mut self, id: Id, metadata: &Metadata) {
-        let (stamp, entry) = (Stamp::of(metadata), &mut self.table[id]);
-        entry.observe(stamp, self.now);
-        let seen = entry.record.seen;
-        if input::is_touched(metadata) && stamp.size == seen.size && stamp.modified > seen.modified
-        {
-            self.table.edit(id, |record| record.seen = stamp);
-        }
+        let entry = &mut self.table[id];
+        entry.observe(Stamp::of(metadata), self.now);
+        entry.touched |= input::is_touched(metadata);
     }
 
     /// Another view of the file of `id`, for comparing. `None` if another has taken its path.
@@ -192,6 +188,11 @@ impl Engine {
                 self.wake(id);
                 return Ok(());
             }
+        } else if stamp.size == record.seen.size
+            && stamp.modified != record.seen.modified
+            && !record.read.checks_out(content)?
+        {
+            return self.content_changed(id, content);
         } else if record.role == Role::Skipped {
             return self.skip_unpacked(id, content);
         } else if self.is_short_and_rewritten(id, content) {
@@ -229,6 +230,7 @@ impl Engine {
         let Entry { record, stamp, .. } = &self.table[id];
         (1..BEYOND_BANNERS).contains(&stamp.size)
             && !content.is_packed()
+            && !self.table[id].touched
             && record.caught_up
             && record.position() == stamp.size
             && input::is_rewritten(content.file(), record.seen, *stamp)
