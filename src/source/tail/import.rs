@@ -244,7 +244,7 @@ impl Engine {
     /// The positions for a program that goes by name and inode, and reads each file as it is.
     pub fn exports(&self) -> impl Iterator<Item = Imported> {
         self.followed().map(|entry| {
-            let (record, offset) = (&entry.record, offset(entry));
+            let (record, offset) = (&entry.record, offset(&entry.record, entry.stamp.size));
             let is_read_otherwise = record.copy_of.is_some()
                 || record.role == Role::Skipped
                 || record.is_named_packed();

@@ -1,18 +1,21 @@
 //! Follows files through rotation. TAILDIR runs on this, and so does an exec source's `tail -F`.
 //!
 //! [`scan`] picks the paths to look at, [`survey`] and [`search`] keep each record with its inode,
-//! [`identity`] says what a new file is, and [`turn`] and [`read`] take its lines.
+//! [`identity`] says what a new file is, [`order`] which is next, and
+//! [`turn`] and [`read`] take its lines.
 
 mod agenda;
 mod content;
 mod deleted;
 mod engine;
+mod forebears;
 mod heirs;
 mod identity;
 mod import;
 mod names;
 mod offsets;
 mod open_files;
+mod order;
 mod packed;
 mod pattern;
 mod read;

@@ -1,19 +1,17 @@
 //! After a rotation, looks beyond the patterns: for the file that was rotated, for copies of it,
 //! and for generations that came and went unseen. Then gives every new file its record.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::agenda::Slot;
 use super::engine::Engine;
 use super::names::{Family, Lineage, unnumbered};
+use super::order::age;
 use super::record::{Id, Record, Role};
 use super::survey::{Newcomer, Sighting};
 use super::table::Entry;
-use crate::source::input::{Inode, Stamp, WallTime};
+use crate::source::input::{Stamp, WallTime};
 
 /// The most files that one search examines only because they might be rotated ones.
 const MAX_EXAMINED: usize = 4096;
@@ -137,36 +135,6 @@ impl Engine {
         families
     }
 
-    /// Puts the members of `family` in order of age, in whatever order they were found.
-    pub(super) fn rank_by_age(&mut self, family: Family) {
-        let living = |&id: &Id| self.table[id].record.gone.is_none();
-        let mut ids: Vec<Id> = self.table.members(family).filter(living).collect();
-        let ranks = Vec::from_iter(ids.iter().rev().map(|&id| self.table[id].record.rank));
-        ids.sort_by_cached_key(|&id| {
-            let Entry {
-                record,
-                stamp,
-                nameless,
-                ..
-            } = &self.table[id];
-            let modified = record.written.unwrap_or(stamp.modified);
-            age(
-                &record.path,
-                record.inode,
-                Stamp { modified, ..*stamp },
-                *nameless,
-            )
-        });
-        for (id, rank) in ids.into_iter().zip(ranks) {
-            if self.table[id].record.rank != rank {
-                self.table.edit(id, |record| record.rank = rank);
-                if let Some(Slot::Ready(_)) = self.agenda.slot(id) {
-                    self.wake(id);
-                }
-            }
-        }
-    }
-
     fn admit(&mut self, newcomer: Newcomer) -> Id {
         let Newcomer { file, origin, .. } = newcomer;
         let id = Id(self.next_number());
@@ -214,14 +182,4 @@ fn list(dir: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
         }
     }
     (files, dirs)
-}
-
-/// Sorts older files first. Within one tick of the clock, a higher count or an earlier date is older.
-fn age(path: &Arc<Path>, inode: Inode, stamp: Stamp, nameless: bool) -> impl Ord + use<> {
-    let lineage = Lineage::of(path);
-    let in_use = lineage.is_head() && !nameless;
-    // Its time is from before its writer moved over, and its lines will be later than any so far.
-    let empty = stamp.size == 0;
-    let times = [Some(stamp.modified), inode.born, Some(stamp.changed)];
-    (in_use, empty, times, Reverse(lineage.count), path.clone())
 }

@@ -5,12 +5,11 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use super::agenda::Slot;
 use super::content::Content;
 use super::engine::Engine;
 use super::identity::REWRITE_TIME;
 use super::record::{Cause, Id, Record, Role};
-use super::survey::Sighting;
+
 use super::table::Entry;
 use crate::source::fingerprint::{BEYOND_BANNERS, ReadAt, WINDOW};
 use crate::source::input::{self, Inode, Stamp, WallTime, is_absent, shown};
@@ -290,61 +289,5 @@ impl Engine {
             self.observe(&path);
         }
         Ok(())
-    }
-
-    /// The nearest files that hold earlier lines of the same log.
-    fn elders(&self, id: Id) -> Vec<Id> {
-        let entry = &self.table[id];
-        let elders = self.table.elders(entry.family, entry.record.rank).take(256);
-        let living = elders.filter(|&id| self.table[id].record.gone.is_none());
-        living.take(8).collect()
-    }
-
-    /// A writer finishes with the old file before it starts on the new one. So once the size of
-    /// `id` has been taken, a look at its elders finds all that they have before it.
-    fn look_at_elders(&mut self, id: Id) {
-        for elder in self.elders(id).into_iter().take(2) {
-            let entry = &mut self.table[elder];
-            let stamp = match self.open.get(elder) {
-                Some(content) => content.file().metadata().ok().map(|it| Stamp::of(&it)),
-                None => Sighting::of(&entry.record.path).ok().map(|file| {
-                    let same = file.filter(|file| file.inode == entry.record.inode);
-                    same.map_or(Stamp::default(), |file| file.stamp)
-                }),
-            };
-            if let Some(stamp) = stamp.filter(|&stamp| stamp != entry.stamp) {
-                if stamp != Stamp::default() {
-                    entry.observe(stamp, self.now);
-                }
-                self.wake(elder);
-            }
-        }
-    }
-
-    /// Whether an elder has lines to be read first. If so, `id` is back on the agenda.
-    fn waits_for_elder(&mut self, id: Id) -> bool {
-        let modified = self.table[id].stamp.modified;
-        // One that is still being written alongside has no order, and might never be done.
-        let goes_first = |&elder: &Id| {
-            let elder = &self.table[elder];
-            let alongside = elder.stamp.modified > modified
-                && WallTime::now().since(elder.stamp.modified) < Duration::from_secs(1)
-                && elder.stamp.size != elder.record.seen.size
-                && elder.record.position() > 0;
-            !alongside
-        };
-        let elders = self.elders(id).into_iter().filter(goes_first);
-        let slots: Vec<Slot> = elders.filter_map(|id| self.agenda.slot(id)).collect();
-        if slots.iter().any(|slot| matches!(slot, Slot::Ready(_))) {
-            self.wake(id);
-            return true;
-        }
-        let undecided = slots.into_iter().find(|slot| !slot.is_resting());
-        // An undecided elder may be waiting to learn whether `id` has been truncated.
-        let waits = undecided.is_some() && self.table[id].record.position() == 0;
-        if waits {
-            self.undecided(id, Duration::from_millis(20));
-        }
-        waits
     }
 }
