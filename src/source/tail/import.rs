@@ -120,7 +120,7 @@ impl Engine {
             self.imported
                 .extend(self.own_position(id).map(|it| (it.inode, it)));
             let entry = &self.table[id];
-            let (record, offset) = (&entry.record, offset(entry));
+            let (record, offset) = (&entry.record, offset(&entry.record, entry.stamp.size));
             let is_hidden = self.options.group_of(&offset.path).is_none();
             if entry.is_named() && is_hidden && offset.lag > 0 {
                 // It cannot have found this one. The generations since are its business, though.
