@@ -13,6 +13,8 @@ use super::survey::Sighting;
 use super::table::Entry;
 use crate::source::input::{Inode, Stamp, WallTime};
 
+const HEIR_WAIT: Duration = Duration::from_millis(40);
+
 impl Engine {
     /// Puts the members of `family` in order of age, in whatever order they were found.
     pub(super) fn rank_by_age(&mut self, family: Family) {
@@ -73,8 +75,33 @@ impl Engine {
         }
     }
 
+    /// An elder that has just vanished with lines unread was most likely compressed, perhaps after
+    /// its directory was listed. So before `id` is begun, that is searched again for a moment.
+    fn waits_for_heir(&mut self, id: Id) -> bool {
+        let entry = &self.table[id];
+        let has_just_gone = |elder: &Id| {
+            let Entry {
+                record,
+                quiet_since,
+                ..
+            } = &self.table[*elder];
+            record.gone.is_some() && !record.caught_up && self.now < *quiet_since + HEIR_WAIT
+        };
+        let elders = self.table.elders(entry.family, entry.record.rank);
+        let elder = elders.take(8).find(has_just_gone);
+        let Some(elder) = elder.filter(|_| entry.record.position() == 0) else {
+            return false;
+        };
+        self.stir_family_of(elder);
+        self.undecided(id, HEIR_WAIT / 2);
+        true
+    }
+
     /// Whether an elder has lines to be read first. If so, `id` is back on the agenda.
     pub(super) fn waits_for_elder(&mut self, id: Id) -> bool {
+        if self.waits_for_heir(id) {
+            return true;
+        }
         let modified = self.table[id].stamp.modified;
         // One that is still being written alongside has no order, and might never be done.
         let goes_first = |&elder: &Id| {
