@@ -33,7 +33,7 @@ fn the_page_draws_the_flow_and_live_charts_and_gives_the_verdicts_of_inspect() {
     let mut input = harness::TailedFile::create(site.input.path());
     site.start_on(&config.to_string().replace("k1", "<img>"));
     let mut healthy = Value::Null;
-    while_feeding(&mut input, || healthy = look(&site, "all is well"));
+    let sent = while_feeding(&mut input, || healthy = look(&site, "all is well"));
     assert_eq!(
         healthy["nodes"],
         json!(["r1 · TAILDIR", "c1 · file", "<img> · file_roll"])
@@ -49,7 +49,7 @@ fn the_page_draws_the_flow_and_live_charts_and_gives_the_verdicts_of_inspect() {
 
     site.agent.terminate();
     site.output.block();
-    std::fs::write(site.input.path(), "one more\n").unwrap();
+    input.append(sent..sent + 1);
     site.start();
     let stuck = look(&site, "sink failing");
     let finding = site.finding("sink_failing", "critical");
