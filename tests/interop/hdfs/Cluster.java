@@ -38,6 +38,8 @@ public final class Cluster {
     MiniDFSCluster.Builder builder = new MiniDFSCluster.Builder(server).numDataNodes(dataNodes);
     MiniDFSCluster cluster = (ha ? builder.nnTopology(MiniDFSNNTopology.simpleHATopology()) : builder).build();
     cluster.waitActive();
+    // Waits for the first reports, so that none can cross with the first block that is written.
+    cluster.triggerBlockReports();
     client.set("fs.defaultFS", "hdfs://" + address(cluster, 0));
     if (ha) {
       cluster.transitionToActive(0);
