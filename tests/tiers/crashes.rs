@@ -32,6 +32,23 @@ fn kill_the_receiver(kind: &str) {
     edge.assert_delivered(sent);
 }
 
+/// Ten events are delivered. Ten more are stored, but the proxy loses every reply.
+fn with_a_batch_in_doubt(kind: &str) -> (Collector, Proxy, Edge) {
+    let mut collector = Collector::running(kind, "");
+    let proxy = Proxy::to(collector.port.address());
+    let mut edge = Edge::new(&proxy.port.sink(kind));
+    edge.input.append(0..10);
+    edge.agent.start();
+    edge.wait_until_delivered(10);
+
+    proxy.lose_replies();
+    edge.input.append(10..20);
+    collector.agent.wait_until("it is stored", |agent| {
+        agent.books("c1").accepted_events == 20
+    });
+    (collector, proxy, edge)
+}
+
 #[test]
 fn the_avro_sink_survives_kills() {
     kill_the_sender("avro", "");
@@ -60,18 +77,7 @@ fn the_thrift_source_survives_kills() {
 #[test]
 fn a_batch_whose_reply_is_lost_is_stored_once_even_if_both_ends_then_die() {
     for kind in ["avro", "thrift"] {
-        let mut collector = Collector::running(kind, "");
-        let proxy = Proxy::to(collector.port.address());
-        let mut edge = Edge::new(&proxy.port.sink(kind));
-        edge.input.append(0..10);
-        edge.agent.start();
-        edge.wait_until_delivered(10);
-
-        proxy.lose_replies();
-        edge.input.append(10..20);
-        collector.agent.wait_until("it is stored", |agent| {
-            agent.books("c1").accepted_events == 20
-        });
+        let (mut collector, proxy, mut edge) = with_a_batch_in_doubt(kind);
         edge.wait_until_it_says("closed the connection");
         assert_eq!(edge.agent.books("c1").delivered_events, 10);
         edge.agent.kill();
@@ -88,17 +94,7 @@ fn a_batch_whose_reply_is_lost_is_stored_once_even_if_both_ends_then_die() {
 
 #[test]
 fn a_receiver_that_has_lost_its_store_gets_the_batch_in_doubt_again_and_that_is_counted() {
-    let mut collector = Collector::running("avro", "");
-    let proxy = Proxy::to(collector.port.address());
-    let mut edge = Edge::new(&proxy.port.sink("avro"));
-    edge.input.append(0..10);
-    edge.agent.start();
-    edge.wait_until_delivered(10);
-    proxy.lose_replies();
-    edge.input.append(10..20);
-    collector.agent.wait_until("it is stored", |agent| {
-        agent.books("c1").accepted_events == 20
-    });
+    let (mut collector, proxy, mut edge) = with_a_batch_in_doubt("avro");
     collector.finish();
     std::fs::remove_dir_all(collector.agent.data_dir()).unwrap();
 

@@ -21,7 +21,7 @@ struct Shared {
     replies_to_lose: AtomicU64,
     replies_lost: AtomicU64,
     connections: AtomicU64,
-    refusing: AtomicBool,
+
     ended: AtomicBool,
 }
 
@@ -39,10 +39,8 @@ impl Proxy {
             let clients = listener.incoming().flatten();
             for client in clients.take_while(|_| !state.ended.load(SeqCst)) {
                 state.connections.fetch_add(1, SeqCst);
-                if !state.refusing.load(SeqCst) {
-                    // The client sees its connection closed, as it would if the server were down.
-                    let _ = join(client, server, round_trip / 2, &state);
-                }
+                // The client sees its connection closed, as it would if the server were down.
+                let _ = join(client, server, round_trip / 2, &state);
             }
         });
         Proxy { port, shared }
@@ -68,14 +66,8 @@ impl Proxy {
         self.shared.replies_lost.load(SeqCst)
     }
 
-    /// From now until [`heal`](Self::heal), new connections are closed at once.
-    pub fn refuse(&self) {
-        self.shared.refusing.store(true, SeqCst);
-    }
-
     pub fn heal(&self) {
         self.shared.replies_to_lose.store(0, SeqCst);
-        self.shared.refusing.store(false, SeqCst);
     }
 
     /// Ends the connections that are open.
