@@ -189,7 +189,7 @@ fn the_example_sets_failures_apart_and_is_tried_as_the_manual_shows() {
     let shown = try_lines(&example, &[], SAMPLE.lines().next().unwrap().as_bytes()).stdout;
     let shown = format!("status.conf\n{}```", String::from_utf8_lossy(&shown));
     assert!(
-        include_str!("../../docs/configuration.md").contains(&shown),
+        include_str!("../../docs/routing.md").contains(&shown),
         "{shown}"
     );
 }
