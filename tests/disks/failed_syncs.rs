@@ -2,8 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 
 use harness::{Agent, Flow, Setup, while_feeding};
+use wal::disk::{Disk, Open, OsDisk};
 
 use crate::BINARY;
 use crate::loop_disk::LoopDisk;
@@ -26,6 +28,23 @@ fn on_a_thin_disk_a_second_sync_reports_success_for_lost_data() {
     drop(file);
     disk.remount();
     assert!(fs::read(disk.join("file")).unwrap() != written);
+}
+
+/// A file system may accept `O_DIRECT`, and read from its cache all the same.
+#[test]
+fn after_an_uncached_open_even_an_ordinary_read_gives_what_the_device_has() {
+    let (disk, cached) = (LoopDisk::new(16), b"what the cache holds");
+    let path = disk.join("file");
+    fs::write(&path, cached).unwrap();
+    disk.remount();
+    assert_eq!(fs::read(&path).unwrap(), cached);
+    let image = File::options().write(true).open(&disk.image).unwrap();
+    for at in memchr::memmem::find_iter(&fs::read(&disk.image).unwrap(), cached) {
+        image.write_all_at(b"not!", at as u64).unwrap();
+    }
+    let file = OsDisk.open(&path, Open::Uncached).unwrap();
+    assert_eq!(file.read(0, 4).unwrap(), "not!");
+    assert!(fs::read(&path).unwrap().starts_with(b"not!"));
 }
 
 /// Sends events through outages of `pool`, each of which lasts until the agent has noticed it.

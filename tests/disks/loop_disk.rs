@@ -18,7 +18,7 @@ const EXT4_GOING_FLAGS_NOLOGFLUSH: u32 = 2;
 /// Derefs to its mount point. Only the thread that made it, and the threads and processes which
 /// that one starts later, see the mount. So it vanishes even if the test is killed.
 pub struct LoopDisk {
-    image: PathBuf,
+    pub image: PathBuf,
     mount_point: PathBuf,
     _dir: Scratch,
 }

@@ -170,14 +170,21 @@ fn stat(metadata: fs::Metadata) -> Stat {
     }
 }
 
+/// It takes both ways past the cache, as neither is sure alone. A mapped page cannot be dropped, and
+/// ext4 quietly serves direct reads from the cache if a file's data is journalled or encrypted.
 fn open_uncached(path: &Path) -> io::Result<Arc<dyn File>> {
     let file = fs::File::open(path)?;
+    // The pages that a failed sync leaves behind are clean, so this drops them.
+    rustix::fs::fadvise(&file, 0, None, Advice::DontNeed)?;
     let direct = rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).is_ok();
-    if !direct {
-        // The pages that a failed sync leaves behind are clean, so this drops them.
-        rustix::fs::fadvise(&file, 0, None, Advice::DontNeed)?;
+    let mut opened = OsFile { file, direct };
+    // Where sectors are larger than our blocks, every read would fail and pass for damage.
+    let is_misaligned = |error: io::Error| error.kind() == io::ErrorKind::InvalidInput;
+    if direct && opened.read_direct(0, 1).is_err_and(is_misaligned) {
+        rustix::fs::fcntl_setfl(&opened.file, OFlags::empty())?;
+        opened.direct = false;
     }
-    Ok(Arc::new(OsFile { file, direct }))
+    Ok(Arc::new(opened))
 }
 
 /// Fills `buffer` from `offset` as far as `file` goes, and tells how far that was.
@@ -219,7 +226,8 @@ impl OsFile {
         // the segment is in use. A tool that runs beside the agent may see a freed segment change,
         // and then sees a checksum fail.
         let map = unsafe { MmapOptions::new().offset(offset).len(len).map(&self.file) }?;
-        // Reads the pages now, when a failure is an error and not a SIGBUS.
+        // Reads the pages now, when a failure is an error and not a SIGBUS. Before Linux 5.14 it
+        // always fails, and the caller copies.
         map.advise(memmap2::Advice::PopulateRead)?;
         Ok(Bytes::from_owner(map))
     }
@@ -242,6 +250,10 @@ impl OsFile {
     fn start_writing_out(&self, offset: u64, len: u64) {
         let page = |at: u64| (at - at % BLOCK_BYTES) as i64;
         let (start, len) = (page(offset), page(offset + len) - page(offset));
+        if len == 0 {
+            // The call would take that for "up to the end of the file".
+            return;
+        }
         // SAFETY: the descriptor is open, and the call takes no pointer.
         unsafe {
             libc::sync_file_range(
@@ -313,7 +325,9 @@ impl File for OsFile {
         (0..len).step_by(zeros.len()).try_for_each(|offset| {
             let part = zeros.slice(..zeros.len().min((len - offset) as usize));
             self.write(offset, &[part])
-        })
+        })?;
+        // NFS takes the space, or says that there is none, only when the zeros reach the server.
+        self.sync()
     }
 
     fn reserve(&self, offset: u64, len: u64) -> io::Result<()> {
