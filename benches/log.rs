@@ -53,7 +53,7 @@ impl Logs {
             .map(|log| (log, entry.clone()))
             .collect();
         let _durable = self.group.commit(&round).unwrap();
-        self.group.tidy().unwrap();
+        self.group.tidy(0).unwrap();
     }
 }
 

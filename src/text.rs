@@ -74,6 +74,11 @@ pub fn path_component(name: &str) -> String {
     component
 }
 
+/// `count` and `noun`, which takes an `s` unless there is one.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

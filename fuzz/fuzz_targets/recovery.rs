@@ -66,7 +66,8 @@ static WRITTEN: LazyLock<Image> = LazyLock::new(|| {
         let _ = group.commit(&round).unwrap();
         // Slowly, so that the segments stay small and there are several.
         disk.advance(2000);
-        group.tidy().unwrap();
+        group.tidy(0).unwrap();
+        group.tidy(1).unwrap();
     }
     disk.machine().image.clone()
 });

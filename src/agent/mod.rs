@@ -92,7 +92,7 @@ impl Agent<'_> {
             self.home.root
         );
         let drain = self.drain;
-        let result = tokio::select! {
+        let mut result = tokio::select! {
             biased;
             Some(broken) = broken.recv() => return Err(broken.into()),
             () = stop => if drain { Err("stopped before everything was delivered".into()) } else { Ok(()) },
@@ -100,7 +100,7 @@ impl Agent<'_> {
         };
         systemd::notify(systemd::STOPPING);
         if result.is_ok() || !running.channels.is_empty() {
-            running.stop().await;
+            result = result.and(running.stop().await);
         }
         broken
             .try_recv()
@@ -228,6 +228,7 @@ impl Agent<'_> {
             Ok(((plan, _), _)) if plan.agent != name => {
                 "the agent has another name; restart it for that".into()
             }
+            Ok(((plan, _), _)) if let Err(why) = running.try_ports(&plan) => why,
             Ok(((plan, owner), texts)) => match running.apply(plan, None).await {
                 Ok(kept) => {
                     let kept: Vec<_> = [kept.sources, kept.channels, kept.sinks]

@@ -15,6 +15,7 @@ use crate::channel::Failure;
 use crate::inspect::{Probe, remedy};
 use crate::retry::{Backoff, Throttle};
 use crate::takeover::{FlumeChannel, Lock};
+use crate::text::counted;
 
 /// How long reads must fail before their blocks are given up, and reported as damage.
 const BAD_BLOCK_MS: u64 = 5000;
@@ -128,7 +129,10 @@ impl Opening {
                 let state = view.state();
                 (state.pending.count(), state.damage.clone())
             };
-            tracing::info!("channel {name:?} is in {dir:?}, with {pending} events pending");
+            tracing::info!(
+                "channel {name:?} is in {dir:?}, with {} pending",
+                counted(pending, "event")
+            );
             if let Some(kind) = volatile_file_system(dir) {
                 tracing::warn!(
                     "{dir:?} is on {kind}, so its events go when the machine or the container does; \

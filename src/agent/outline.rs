@@ -22,6 +22,7 @@ struct SourceOutline {
     channels: Vec<String>,
     keepers: Vec<String>,
     has_position: bool,
+    ports: Vec<u16>,
 }
 
 /// The names of the components that go on running.
@@ -49,6 +50,12 @@ impl Outline {
                 .map(|at| name(source.channels[at]))
                 .collect(),
             has_position: source.source.guarantee() == Guarantee::ExactlyOnce,
+            ports: source
+                .source
+                .endpoint()
+                .iter()
+                .flat_map(|it| it.ports())
+                .collect(),
         };
         let sinks = plan.sinks.iter().enumerate().map(|(index, sink)| {
             let signature = plan
@@ -128,6 +135,16 @@ impl Outline {
                 .collect(),
             channels,
         }
+    }
+
+    /// Whether it has `source`, with the same settings.
+    pub fn has(&self, source: &SourcePlan) -> bool {
+        (self.sources.get(&source.name)).is_some_and(|own| own.signature == source.signature)
+    }
+
+    /// Whether one of its sources has `port`.
+    pub fn listens_on(&self, port: u16) -> bool {
+        self.sources.values().any(|own| own.ports.contains(&port))
     }
 
     /// Whether `source` puts into `channel`.

@@ -18,41 +18,45 @@ pub const SYNC_BOUNDS_US: [u64; 10] = [
     500, 1_000, 2_500, 5_000, 10_000, 25_000, 100_000, 250_000, 1_000_000, 10_000_000,
 ];
 
-/// Flume's counters, by its names. The channel keeps those of events, batches and failures; a
-/// component may add to the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "docs/monitoring.md describes them")]
-pub enum Counter {
-    EventReceivedCount,
-    EventAcceptedCount,
-    AppendReceivedCount,
-    AppendAcceptedCount,
-    AppendBatchReceivedCount,
-    AppendBatchAcceptedCount,
-    OpenConnectionCount,
-    EventReadFail,
-    ChannelWriteFail,
-    GenericProcessingFail,
-    EventPutSuccessCount,
-    EventPutErrorCount,
+macro_rules! counters {
+    ($($of:ident: [$($counter:ident),+],)+) => {
+        /// Flume's counters, by its names. The channel keeps those of events, batches and failures; a
+        /// component may add to the others.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[expect(missing_docs, reason = "docs/monitoring.md describes them")]
+        pub enum Counter {
+            $($($counter,)+)+
+            // Which of these a Kafka component has depends on its kind.
+            KafkaEventGetTimer,
+            KafkaEventSendTimer,
+            KafkaCommitTimer,
+            KafkaEmptyCount,
+            RollbackCount,
+        }
 
-    EventTakeErrorCount,
-    CheckpointWriteErrorCount,
-    EventDrainAttemptCount,
-    EventDrainSuccessCount,
-    BatchCompleteCount,
-    BatchUnderflowCount,
-    BatchEmptyCount,
-    ConnectionCreatedCount,
-    ConnectionClosedCount,
-    ConnectionFailedCount,
-    EventWriteFail,
-    ChannelReadFail,
-    KafkaEventGetTimer,
-    KafkaEventSendTimer,
-    KafkaCommitTimer,
-    KafkaEmptyCount,
-    RollbackCount,
+        impl Counter {
+            $(
+                /// Those that every such component has.
+                pub const $of: &[Counter] = &[$(Counter::$counter),+];
+            )+
+        }
+    };
+}
+
+counters! {
+    OF_SOURCE: [
+        EventReceivedCount, EventAcceptedCount, AppendReceivedCount, AppendAcceptedCount,
+        AppendBatchReceivedCount, AppendBatchAcceptedCount, OpenConnectionCount, EventReadFail,
+        ChannelWriteFail, GenericProcessingFail
+    ],
+    OF_CHANNEL: [
+        EventPutSuccessCount, EventPutErrorCount, EventTakeErrorCount, CheckpointWriteErrorCount
+    ],
+    OF_SINK: [
+        EventDrainAttemptCount, EventDrainSuccessCount, BatchCompleteCount, BatchUnderflowCount,
+        BatchEmptyCount, ConnectionCreatedCount, ConnectionClosedCount, ConnectionFailedCount,
+        EventWriteFail, ChannelReadFail
+    ],
 }
 
 /// A shared handle on one component's [`Reading`]. Use it once for a batch, not for each event.

@@ -9,21 +9,22 @@ mod delivery;
 mod events;
 mod fault;
 mod inlet;
+mod lane;
 mod meter;
 mod queue;
 mod receipt;
-mod release;
+
 mod request;
 mod roster;
 mod round;
 mod signal;
 mod sink;
 pub mod status;
+mod succession;
 mod types;
 mod vitals;
 mod writer;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ use wal::disk::Disk;
 use wal::{Change, Claim, ClaimId, Damage, LogView, Owned, Ranges};
 
 pub use committer::Committer;
-pub use delivery::{Delivery, SinkName};
+pub use delivery::Delivery;
 use events::Fetched;
 pub use events::{Events, Fetcher};
 pub use fault::Fault;
@@ -44,6 +45,7 @@ pub use request::{Recall, payload};
 pub use roster::{Order, Seat, Sharing};
 pub use signal::{Signal, Stopped};
 pub use sink::{Appetite, Failure, Guarantee, OpenClaim, Outcome, Progress, Sink, Stage};
+pub use succession::SinkName;
 pub use types::{COMMON, ChannelSettings, FlumeDirs, TYPES, read as read_settings};
 
 pub use vitals::{ChannelVitals, SinkVitals};
@@ -97,41 +99,6 @@ impl Channel {
     /// The local disk and the clocks.
     pub fn disk(&self) -> &Arc<dyn Disk> {
         &self.committer.disk
-    }
-
-    /// Notes that the agent starts, with the channel in the place that `wired` gives it. Its sinks get
-    /// the claims of sinks that have left. With no sink at all, such claims wait: their own may come
-    /// back. After a reload, `sources` are those that went on running.
-    pub fn start(&self, wired: status::Run, sources: &BTreeSet<String>) {
-        let inner = self.queue.inner.lock();
-        let (staged, is_full) = (inner.staged.values().sum(), inner.reported_full);
-        drop(inner);
-        let settings = &self.queue.settings;
-        let run = status::Run {
-            started_ms: self.disk().wall_ms(),
-
-            capacity: settings.capacity,
-            max_bytes: settings.limits.max_bytes,
-            min_free_bytes: settings.limits.min_free_bytes,
-            dead_letter_capacity: settings.dead_letter_capacity,
-            ..wired
-        };
-        let sinks = &run.sinks;
-        let stays = |name: &String, _: &mut _| sinks.iter().any(|sink| sink.name == *name);
-        self.queue.sink_meters.lock().retain(stays);
-        let state = self.view().state();
-        let (mut changes, claims) = (
-            status::start(&state, &run, sources, is_full),
-            state.claims.clone(),
-        );
-        drop(state);
-        changes.push(status::set_staged(staged));
-        self.commit(changes);
-        for (id, claim) in claims {
-            if !sinks.is_empty() && !sinks.iter().any(|sink| sink.owns(&claim)) {
-                self.void(id, &claim, true);
-            }
-        }
     }
 
     /// Has the sinks stop once everything is delivered.

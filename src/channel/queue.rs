@@ -7,9 +7,9 @@ use wal::disk::Disk;
 use wal::{ClaimId, LogView, Ranges, State};
 
 use super::cache::Cache;
+use super::delivery::Wish;
 use super::events::Framed;
 use super::meter::{Gauge, Meter, Sample};
-use super::release::Wish;
 use super::types::DEFAULT_MAX_BYTES;
 use super::vitals::SinkMeter;
 use super::{ChannelSettings, Signal};

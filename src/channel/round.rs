@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use wal::{Change, Full, Log, Round};
 
 use super::Fault;
-use super::queue::Queue;
+use super::lane::Lane;
 use super::request::{PutRequest, Share};
 
 /// Why a channel takes no events.
@@ -38,12 +38,17 @@ pub struct Draft<'a> {
     pub admitted: Vec<Option<Vec<bool>>>,
     /// The logs that turned events away.
     pub full: BTreeMap<usize, Fullness>,
+    /// The events that logs miss which are not in the round, as their disks fail.
+    pub missed: BTreeMap<usize, u64>,
     gates: Vec<Gate<'a>>,
 }
 
 /// What one log can take.
 pub struct Gate<'a> {
     log: &'a Log,
+    /// Whether it is in no round now, as it has failed; and whether that has lasted.
+    rests: bool,
+    is_down: bool,
     capacity: Option<u64>,
     /// Why it takes no more events in this round.
     closed: Option<Fullness>,
@@ -64,19 +69,23 @@ enum Verdict {
     /// In a later round.
     Defer,
     Full(Fullness),
+    /// Its disk has been failing.
+    Down,
 }
 
 impl<'a> Gate<'a> {
-    /// `refused` is the reason if the log has just had no room.
-    pub fn new(log: &'a Log, queue: &Queue, refused: Option<Full>) -> Self {
+    pub fn new(log: &'a Log, lane: &Lane, now: u64) -> Self {
+        let (queue, refused) = (&lane.queue, lane.refused.filter(|&(_, until)| now < until));
         let next = queue.view.state().next;
         let dead_letters = queue.view.state().dead.count();
         Gate {
             log,
+            rests: lane.rests_until(now).is_some(),
+            is_down: lane.is_down(now),
             dead_letters,
             dead_letter_capacity: queue.settings.dead_letter_capacity,
             capacity: queue.settings.capacity,
-            closed: refused.map(Fullness::Log),
+            closed: refused.map(|(full, _)| Fullness::Log(full)),
             events: queue.backlog(),
             next,
             room: None,
@@ -88,7 +97,13 @@ impl<'a> Gate<'a> {
         // An empty channel takes a put of any size, or a large one would wait for ever.
         let over = |&capacity: &u64| self.events > 0 && self.events + share.events() > capacity;
         let passes = overdraws && self.closed != Some(Fullness::Log(Full::Disk));
-        if share.frames.is_empty() || passes {
+        if self.rests {
+            if self.is_down {
+                Verdict::Down
+            } else {
+                Verdict::Defer
+            }
+        } else if share.frames.is_empty() || passes {
             Verdict::Take
         } else if let Some(fullness) = self.closed {
             Verdict::Full(fullness)
@@ -110,6 +125,7 @@ impl<'a> Draft<'a> {
             round: Round::new(),
             admitted: Vec::new(),
             full: BTreeMap::new(),
+            missed: BTreeMap::new(),
             gates,
         }
     }
@@ -152,6 +168,8 @@ impl<'a> Draft<'a> {
                 self.add(share);
                 self.round.entry(share.log).or_default().overdraws |=
                     last_chance && !share.optional;
+            } else if self.gates[share.log].rests {
+                *self.missed.entry(share.log).or_default() += share.events();
             } else {
                 self.change(share.log, [Change::Skipped(share.events())]);
             }

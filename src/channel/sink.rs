@@ -12,6 +12,7 @@ use std::time::Duration;
 use wal::disk::Disk;
 use wal::{Change, Ranges, Update};
 
+use super::succession::hand_down_notes;
 use super::{Channel, Events, Fetcher, Meter, Signal, status};
 
 /// Why a source or a sink cannot go on now. It is logged, and the step is tried again, for ever.
@@ -58,7 +59,14 @@ pub trait Sink: Send {
         Appetite::default()
     }
 
-    /// How much longer than other sinks it may take to stop, being dropped included.
+    /// Lets go of the destination, after all other calls. It fails if events that are settled may
+    /// not have arrived after all.
+    fn close(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// How much longer than other sinks it may take to stop. If a sink that asks for any does not
+    /// [`close`](Self::close) within that time, or fails to, the agent exits with 1.
     fn time_to_stop(&self) -> Duration {
         Duration::ZERO
     }
@@ -135,7 +143,7 @@ pub struct Stage<'a> {
 
 impl Stage<'_> {
     /// Claims staged events. `token` must tell all that finishing needs, even after a restart with
-    /// other settings.
+    /// other settings or another name.
     pub fn claim(&mut self, events: Ranges, token: Vec<u8>) {
         self.claims.push((events, token));
     }
@@ -174,23 +182,15 @@ impl Stage<'_> {
     /// it has itself. Their claims are void by then.
     pub fn inherit_notes(&self) -> Result<(), Failure> {
         self.channel.commit(Vec::new()).wait()?;
-        let (own, state) = (self.notes(), self.channel.view().state());
-        let (sinks, mut changes) = (status::run(&state).sinks, Vec::new());
+        let state = self.channel.view().state();
+        let sinks = status::run(&state).sinks;
         // An owner is `sink TYPE NAME`, and a name has no blank.
         let of_type = self.owner.trim_end_matches(|c| c != ' ');
-        for (owner, owned) in &state.owners {
-            let has_left = |name| !sinks.iter().any(|sink| sink.name == name);
-            if owner.strip_prefix(of_type).is_some_and(has_left) && !owned.values.is_empty() {
-                let new = owned
-                    .values
-                    .iter()
-                    .filter(|(key, _)| !own.contains_key(*key));
-                let taken = new.map(|(key, value)| (key.clone(), Some(value.clone())));
-                let removed = owned.values.keys().map(|key| (key.clone(), None));
-                changes.push(update(self.owner, taken.collect()));
-                changes.push(update(owner, removed.collect()));
-            }
-        }
+        let has_left = |name: &str| !sinks.iter().any(|sink| sink.name == name);
+        let owners = state.owners.keys();
+        let left = owners.filter(|owner| owner.strip_prefix(of_type).is_some_and(has_left));
+        let changes =
+            Vec::from_iter(left.flat_map(|left| hand_down_notes(&state, left, self.owner)));
         drop(state);
         if !changes.is_empty() {
             self.channel.commit(changes).wait()?;
@@ -281,7 +281,7 @@ impl<'a> OpenClaim<'a> {
     }
 }
 
-fn update(owner: &str, values: Vec<(String, Option<Vec<u8>>)>) -> Change {
+pub(super) fn update(owner: &str, values: Vec<(String, Option<Vec<u8>>)>) -> Change {
     let owner = owner.to_owned();
     Change::Update(Update { owner, values })
 }

@@ -64,7 +64,7 @@ const MIN_FREE: Property<u64> = Property::new(
 );
 const DEAD_LETTERS: Property<u64> = Property::new(
     "deadLetterCapacity",
-    "Dead letters at which a further one holds the channel up.",
+    "Dead letters at which a further one holds the channel up. The batch that reaches it is kept whole.",
 )
 .default("1000000");
 const DATA_DIRS: Property<String> = Property::new(

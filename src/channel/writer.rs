@@ -1,29 +1,26 @@
 //! The one writer of a commit group: it turns waiting requests into rounds, and keeps the logs tidy.
 //!
-//! A round that fails is void, and its requests simply go into the next. So sources and sinks
-//! never see a failure of the disk; they wait.
+//! A round that fails is void, and its requests simply go into a later one. So sources and sinks
+//! never see a failure of the disk; they wait. The log that failed rests between its tries, and all
+//! that does not need it goes on meanwhile.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use wal::disk::Disk;
-use wal::{Change, Damage, Durable, Entry, FRAME_BYTES, Full, Group, Ranges, Refusal, Round};
+use wal::{Change, Damage, Durable, Entry, FRAME_BYTES, Group, Ranges, Refusal, Round};
 
 use super::events::{Fetcher, Framed};
+use super::lane::Lane;
 use super::queue::Queue;
 use super::receipt::promise;
-use super::request::{BookRequest, PutRequest, payload};
+use super::request::{BookRequest, PutRequest, Share, payload};
 use super::round::{Draft, Fullness, Gate};
-use super::status::{self, Reporter};
-use super::{Counter, Fault, Signal, Step, report_damage};
-use crate::retry::{Backoff, Throttle};
+use super::{Counter, Signal, Step, report_damage};
 
 /// How often a log that had no room is asked again. Another program frees space without telling us.
 const FULL_RETRY_MS: u64 = 250;
-
-/// A channel that turns events away for less than this is just busy.
-const FULL_NOTICE_MS: u64 = 1000;
 
 /// How often to look for events to copy forward.
 const COMPACTION_MS: u64 = 500;
@@ -34,44 +31,25 @@ pub struct Writer {
     lanes: Vec<Lane>,
     puts: VecDeque<PutRequest>,
     books: Vec<BookRequest>,
-    backoff: Backoff,
-    throttle: Throttle,
     compacted_ms: Option<u64>,
-}
-
-/// What the writer keeps for each channel.
-struct Lane {
-    queue: Arc<Queue>,
-    /// Why the log refused events, and when to try again.
-    refused: Option<(Full, u64)>,
-    /// Since when the channel has taken none of the events that it was offered.
-    full_since: Option<u64>,
-    reporter: Reporter,
 }
 
 impl Writer {
     pub fn new(disk: Arc<dyn Disk>, group: Group, queues: &[Arc<Queue>]) -> Writer {
-        let lane = |queue: &Arc<Queue>| Lane {
-            reporter: Reporter::new(&queue.view, status::CHANNEL.into()),
-            queue: queue.clone(),
-            refused: None,
-            full_since: None,
-        };
         Writer {
             disk,
             group,
-            lanes: queues.iter().map(lane).collect(),
+            lanes: queues.iter().map(Lane::new).collect(),
             puts: VecDeque::new(),
             books: Vec::new(),
-            backoff: Backoff::default(),
-            throttle: Throttle::default(),
             compacted_ms: None,
         }
     }
 
     pub fn receive(&mut self, puts: Vec<PutRequest>, books: Vec<BookRequest>, urged: bool) {
         // A round that failed may still come back after a crash, with the puts that wait here.
-        if !self.group.logs().iter().any(wal::Log::is_in_doubt) {
+        let may_return = |share: &Share| !share.optional && self.is_in_doubt(share.log);
+        if !self.puts.iter().flat_map(|put| &put.shares).any(may_return) {
             let waiting = std::mem::take(&mut self.puts).into_iter();
             self.puts = waiting.filter_map(PutRequest::unless_recalled).collect();
         }
@@ -84,101 +62,125 @@ impl Writer {
     }
 
     pub fn step(&mut self) -> Step {
-        let now = self.disk.ticks_ms();
-        if let Some(until) = self.backoff.waiting_until(now) {
-            return Step::Wait(Some(until));
-        }
         self.note_busy(Some(self.disk.wall_ms()));
-        let step = self.work(now);
+        let step = self.work(self.disk.ticks_ms());
         self.note_busy(None);
         step
-    }
-
-    fn note_busy(&self, since_ms: Option<u64>) {
-        (self.lanes.iter()).for_each(|lane| lane.queue.meter.busy_since(since_ms));
-    }
-
-    fn work(&mut self, now: u64) -> Step {
-        let worked = self
-            .commit_requests(now)
-            .and_then(|worked| Ok(worked | self.compact(now)?));
-        match worked {
-            Ok(worked) => {
-                let wall_ms = self.disk.wall_ms();
-                (self.lanes.iter()).for_each(|lane| lane.queue.meter.succeed(wall_ms));
-                let tidy_at = self.tidy(now);
-                if worked {
-                    return Step::Again;
-                }
-                let due = self.books.iter().map(|book| book.due_ms);
-                let retry = (!self.puts.is_empty()).then_some(now + FULL_RETRY_MS);
-                Step::Wait(due.chain(retry).chain(tidy_at).min())
-            }
-            Err(refusal) => {
-                // The log cannot hold this news, so only the meter does.
-                let (meter, fault) = (
-                    &self.lanes[refusal.log].queue.meter,
-                    Fault::of(&refusal.error),
-                );
-                meter.fail(fault, &refusal.to_string(), self.disk.wall_ms());
-                meter.add(Counter::EventPutErrorCount, 1);
-                self.complain(&refusal, now);
-                self.tidy(now);
-                Step::Wait(Some(self.backoff.fail(now)))
-            }
-        }
     }
 
     pub fn close(&mut self) {
         self.puts.clear();
         self.books.clear();
         if let Err(refusal) = self.group.close() {
-            self.complain(&refusal, self.disk.ticks_ms());
+            self.lanes[refusal.log].complain(&refusal, self.disk.ticks_ms());
         }
+        for Lane { queue, missed, .. } in self.lanes.iter().filter(|lane| lane.missed > 0) {
+            tracing::error!(
+                "channel {:?} has skipped {missed} events while its disk failed, which its books do not show",
+                queue.name
+            );
+        }
+    }
+
+    fn note_busy(&self, since_ms: Option<u64>) {
+        (self.lanes.iter()).for_each(|lane| lane.queue.meter.busy_since(since_ms));
+    }
+
+    fn is_in_doubt(&self, log: usize) -> bool {
+        self.group.logs()[log].is_in_doubt()
+    }
+
+    fn is_awake(&self, log: usize, now: u64) -> bool {
+        self.lanes[log].rests_until(now).is_none()
+    }
+
+    fn work(&mut self, now: u64) -> Step {
+        let awake = Vec::from_iter((0..self.lanes.len()).filter(|&log| self.is_awake(log, now)));
+        let worked = self
+            .commit_requests(now)
+            .and_then(|worked| Ok(worked | self.compact(now)?));
+        match &worked {
+            Err(refusal) => self.lanes[refusal.log].fail(refusal, &*self.disk),
+            // While one rests, another may only seem to be well, as its puts wait for that one.
+            Ok(_) if awake.len() < self.lanes.len() => {}
+            Ok(_) => {
+                let (wall_ms, lanes) = (self.disk.wall_ms(), self.lanes.iter_mut());
+                let sound = lanes
+                    .zip(self.group.logs())
+                    .filter(|(_, log)| !log.is_in_doubt());
+                sound.for_each(|(lane, _)| lane.succeed(wall_ms));
+            }
+        }
+        let tidy_at = awake
+            .into_iter()
+            .filter_map(|log| self.tidy(log, now))
+            .min();
+        if tidy_at.is_none() {
+            wal::pool::trim();
+        }
+        if worked.unwrap_or(true) {
+            return Step::Again;
+        }
+        let books = self
+            .books
+            .iter()
+            .filter(|book| self.is_awake(book.log, now));
+        let rests = self.lanes.iter().filter_map(|lane| lane.rests_until(now));
+        let retry = (!self.puts.is_empty()).then_some(now + FULL_RETRY_MS);
+        let times = books.map(|book| book.due_ms).chain(rests);
+        Step::Wait(times.chain(retry).chain(tidy_at).min())
+    }
+
+    /// The next round: what waits, as far as the logs can take it.
+    fn draft(&self, now: u64) -> Draft<'_> {
+        let logs = self.group.logs().iter().zip(&self.lanes);
+        let mut draft = Draft::new(logs.map(|(log, lane)| Gate::new(log, lane, now)).collect());
+        draft.admit(&self.puts);
+        for (log, lane) in self.lanes.iter().enumerate() {
+            if lane.missed > 0 && self.is_awake(log, now) {
+                draft.change(log, [Change::Skipped(lane.missed)]);
+            }
+        }
+        let books = self
+            .books
+            .iter()
+            .filter(|book| self.is_awake(book.log, now));
+        // A put that waits may be waiting for the room that a settlement will make.
+        let is_wanted = !self.puts.is_empty() || !draft.round.is_empty();
+        if is_wanted || books.clone().any(|book| book.due_ms <= now) {
+            books.for_each(|book| draft.change(book.log, book.changes.clone()));
+        }
+        draft
     }
 
     /// Makes one round of what waits, and tells whether there may be more to do at once.
     fn commit_requests(&mut self, now: u64) -> Result<bool, Refusal> {
-        let logs = self.group.logs().iter().zip(&self.lanes);
-        let gates = logs.map(|(log, lane)| {
-            let refused = lane.refused.filter(|&(_, until)| now < until);
-            Gate::new(log, &lane.queue, refused.map(|(full, _)| full))
-        });
-        let mut draft = Draft::new(gates.collect());
-        draft.admit(&self.puts);
-        // A put that waits may be waiting for the room that a settlement will make.
-        if !self.puts.is_empty() || self.books.iter().any(|book| book.due_ms <= now) {
-            self.books
-                .iter()
-                .for_each(|book| draft.change(book.log, book.changes.clone()));
-        }
         let Draft {
             round,
             admitted,
             full,
+            missed,
             ..
-        } = draft;
-        if round.is_empty() {
+        } = self.draft(now);
+        if round.is_empty() && missed.is_empty() {
             return Ok(self.note_fullness(&full, &round, now));
         }
         let began = Instant::now();
         match self.group.commit(&round) {
             Ok(durable) => {
                 self.measure(&round, began.elapsed());
-                self.backoff.reset();
                 self.publish(admitted, &durable);
-                self.answer_books(&durable);
+                self.answer_books(&round, &durable);
                 self.note_fullness(&full, &round, now);
+                for (log, events) in missed {
+                    self.lanes[log].missed += events;
+                }
                 Ok(true)
             }
             Err(Refusal {
                 log,
                 error: wal::Error::Full { full, .. },
-            }) if round
-                .get(&log)
-                .is_some_and(|entry| !entry.appends.is_empty())
-                && !self.group.logs()[log].is_in_doubt() =>
-            {
+            }) if has_events(&round, log) && !self.is_in_doubt(log) => {
                 self.lanes[log].refused = Some((full, now + FULL_RETRY_MS));
                 Ok(true)
             }
@@ -186,8 +188,9 @@ impl Writer {
         }
     }
 
-    fn measure(&self, round: &Round, took: Duration) {
+    fn measure(&mut self, round: &Round, took: Duration) {
         for (&log, entry) in round {
+            self.lanes[log].committed(self.disk.wall_ms());
             let queue = &self.lanes[log].queue;
             let events = entry.appends.iter().map(wal::Payload::events).sum();
             queue.meter.add(Counter::EventPutSuccessCount, events);
@@ -231,9 +234,12 @@ impl Writer {
             .for_each(|(put, _)| put.promise.keep(durable));
     }
 
-    /// Any round holds all the books that were waiting.
-    fn answer_books(&mut self, durable: &Durable) {
-        for book in std::mem::take(&mut self.books) {
+    /// A round holds all the books that were waiting for its logs.
+    fn answer_books(&mut self, round: &Round, durable: &Durable) {
+        for book in self
+            .books
+            .extract_if(.., |book| round.contains_key(&book.log))
+        {
             let lane = &mut self.lanes[book.log];
             // What was settled may have freed a segment.
             lane.refused = None;
@@ -248,29 +254,8 @@ impl Writer {
     fn note_fullness(&mut self, full: &BTreeMap<usize, Fullness>, round: &Round, now: u64) -> bool {
         let waiting = self.books.len();
         for (log, lane) in self.lanes.iter_mut().enumerate() {
-            let took_events = round
-                .get(&log)
-                .is_some_and(|entry| !entry.appends.is_empty());
-            let full = full.get(&log);
-            let cramped = matches!(full, Some(Fullness::Log(_)));
-            if cramped != lane.queue.inner.lock().cramped {
-                lane.queue.announce(|inner| inner.cramped = cramped);
-            }
-            let change = match full {
-                _ if took_events => {
-                    lane.full_since = None;
-                    lane.reporter.clear()
-                }
-                Some(why) if now - *lane.full_since.get_or_insert(now) >= FULL_NOTICE_MS => {
-                    let text = format!(
-                        "channel {:?} is full: {why}. It takes events again once its sinks deliver or room is made",
-                        lane.queue.name
-                    );
-                    lane.reporter.fail(why.fault(), &text, &*self.disk)
-                }
-                _ => None,
-            };
-            lane.queue.inner.lock().reported_full = lane.reporter.is_failing();
+            let (full, took_events) = (full.get(&log).copied(), has_events(round, log));
+            let change = lane.note_fullness(full, took_events, now, &*self.disk);
             self.books.extend(change.map(|change| BookRequest {
                 log,
                 changes: vec![change],
@@ -294,6 +279,7 @@ impl Writer {
         for (log, lane) in self.lanes.iter().enumerate() {
             let Some(entry) = self.group.logs()[log]
                 .stragglers()
+                .filter(|_| self.is_awake(log, now))
                 .and_then(|live| moves(&lane.queue, live))
             else {
                 continue;
@@ -313,41 +299,29 @@ impl Writer {
         Ok(false)
     }
 
-    /// Gives the time at which to tidy again. A log that frees a segment is asked for room again.
-    fn tidy(&mut self, now: u64) -> Option<u64> {
+    /// Gives the time at which to tidy `log` again. If it frees a segment, it is asked for room again.
+    fn tidy(&mut self, log: usize, now: u64) -> Option<u64> {
         let segments = |lane: &Lane| lane.refused.map(|_| lane.queue.view.state().segments.len());
-        let before: Vec<_> = self.lanes.iter().map(segments).collect();
-        let tidied = self.group.tidy();
-        for (lane, _) in self
-            .lanes
-            .iter_mut()
-            .zip(before)
-            .filter(|(lane, before)| segments(lane) < *before)
-        {
+        let before = segments(&self.lanes[log]);
+        let tidied = self.group.tidy(log);
+        let (is_in_doubt, lane) = (self.is_in_doubt(log), &mut self.lanes[log]);
+        if segments(lane) < before {
             lane.refused = None;
         }
-        match tidied {
-            Ok(None) => {
-                wal::pool::trim();
-                None
+        tidied.unwrap_or_else(|refusal| {
+            match is_in_doubt && lane.rests_until(now).is_none() {
+                true => lane.fail(&refusal, &*self.disk),
+                false => lane.complain(&refusal, now),
             }
-            Ok(at) => at,
-            Err(refusal) => {
-                self.complain(&refusal, now);
-                Some(now + 4 * FULL_RETRY_MS)
-            }
-        }
+            Some(now + 4 * FULL_RETRY_MS)
+        })
     }
+}
 
-    fn complain(&mut self, refusal: &Refusal, now: u64) {
-        if self.throttle.allows(now) {
-            let name = &self.lanes[refusal.log].queue.name;
-            tracing::error!(
-                "channel {name:?} cannot commit: {refusal}. Nothing of it was acknowledged; \
-                 it will be written afresh until the disk takes it"
-            );
-        }
-    }
+fn has_events(round: &Round, log: usize) -> bool {
+    round
+        .get(&log)
+        .is_some_and(|entry| !entry.appends.is_empty())
 }
 
 /// Copies of `live`. If they cannot be read now, a sink will say so.

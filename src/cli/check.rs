@@ -117,7 +117,9 @@ fn flow(plan: &Plan, source: Option<&SourcePlan>, channel: usize, sink: Option<&
     let channel = &plan.channels[channel];
     let of_channel = match (source.is_some_and(is_optional), sink) {
         (_, None) => Guarantee::Weaker("has no sink"),
-        (true, _) => Guarantee::Weaker("is optional, and skips events while it is full"),
+        (true, _) => {
+            Guarantee::Weaker("is optional, and skips events while it is full or its disk fails")
+        }
         _ => Guarantee::ExactlyOnce,
     };
     let is_sink = |&member: &usize| sink.is_some_and(|sink| plan.sinks[member].who == sink.who);

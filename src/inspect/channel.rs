@@ -188,7 +188,7 @@ impl ChannelReport {
         let (growth, backlog) = (rates.incoming - rates.outgoing, self.backlog());
         let time_for = |events: u64| (events as f64 * 1000.0 / growth.abs()) as u64;
         // What a sink takes within a second is on its way, and no trend.
-        if backlog as f64 <= rates.outgoing || self.is_closed() {
+        if backlog as f64 <= rates.outgoing || self.oldest_age_ms < Some(1000) || self.is_closed() {
             return;
         }
         let room = self
@@ -201,16 +201,14 @@ impl ChannelReport {
 
     /// Gives each of `channels` its status.
     pub(super) fn judge_all(channels: &mut [ChannelReport], sinks: &[SinkReport], moment: Moment) {
-        for index in 0..channels.len() {
-            let channel = &channels[index];
-            let group = channels.iter().filter(|other| other.commits_with(channel));
-            let disk_since_ms = group.filter_map(ChannelReport::disk_trouble_since_ms).min();
+        for channel in channels {
             let sinks = Vec::from_iter(sinks.iter().filter(|sink| sink.channel == channel.name));
-            let stuck_since_ms = disk_since_ms
+            let stuck_since_ms = channel
+                .disk_trouble_since_ms()
                 .filter(|&since_ms| moment.now_ms.saturating_sub(since_ms) >= STUCK_MS)
                 .or_else(|| channel.stalled_since_ms(&sinks, moment))
                 .filter(|_| channel.configured);
-            let channel = &mut channels[index];
+
             channel.stuck_since_ms = stuck_since_ms;
             channel.status = match () {
                 _ if channel.detail.is_absent || !channel.damage.is_empty() => Status::Damaged,
@@ -220,12 +218,6 @@ impl ChannelReport {
                 _ => Status::Flowing,
             };
         }
-    }
-
-    /// Whether both have one writer, so that each waits for the other's disk.
-    pub(super) fn commits_with(&self, other: &ChannelReport) -> bool {
-        let both = self.vitals.as_ref().zip(other.vitals.as_ref());
-        both.is_some_and(|(own, other)| own.group == other.group)
     }
 
     pub(super) fn disk_trouble_since_ms(&self) -> Option<u64> {

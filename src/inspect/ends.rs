@@ -224,13 +224,12 @@ impl SourceReport {
                 fed.entry(&feed.name).or_default().push((channel, feed));
             }
         }
-        let source = |own: Vec<_>| SourceReport::new(&own, channels, files, moment);
+        let source = |own: Vec<_>| SourceReport::new(&own, files, moment);
         fed.into_values().map(source).collect()
     }
 
     fn new(
         own: &[(&ChannelReport, &Feed)],
-        all: &[ChannelReport],
         files: &BTreeMap<String, Files>,
         moment: Moment,
     ) -> SourceReport {
@@ -241,16 +240,12 @@ impl SourceReport {
             let (subject, problem) = (subject.strip_prefix(&prefix)?.to_owned(), problem.clone());
             Some(SourceProblem { subject, problem })
         });
-        let full = own
-            .iter()
-            .filter(|(channel, feed)| !feed.optional && channel.detail.full.is_some());
-        let failing = all.iter().filter(|other| {
-            other.commits_with(own[0].0) && other.disk_trouble_since_ms().is_some()
+        // A sync that hangs holds up the writer of all of them.
+        let obstacles = own.iter().filter(|(channel, feed)| {
+            (!feed.optional && channel.is_closed()) || channel.detail.disk_hangs_since_ms.is_some()
         });
-        let obstacles = full.map(|(channel, _)| *channel).chain(failing);
-        let mut waits_for = Vec::from_iter(obstacles.map(|channel| channel.name.clone()));
+        let mut waits_for = Vec::from_iter(obstacles.map(|(channel, _)| channel.name.clone()));
         waits_for.sort();
-        waits_for.dedup();
         let mut report = SourceReport {
             name: name.clone(),
             kind: kind.clone(),

@@ -148,7 +148,7 @@ fn books(channel: &ChannelReport) -> Vec<String> {
         ),
         (
             channel.skipped_events,
-            "were skipped while this optional channel was full",
+            "were skipped while this optional channel was full or failing",
         ),
         (
             channel.unrouted_events,

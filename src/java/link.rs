@@ -40,7 +40,8 @@ pub struct Link {
     messages: Receiver<Message>,
     name: String,
     is_alone: Arc<AtomicBool>,
-    is_closed: bool,
+    /// Whether it stopped without an exception, once it has.
+    stopped: Option<bool>,
 }
 
 impl Class {
@@ -81,7 +82,7 @@ impl Class {
             messages,
             name: self.name.clone(),
             is_alone: self.is_alone.clone(),
-            is_closed: false,
+            stopped: None,
         };
         self.opening.number = how;
         link.send(&self.opening);
@@ -136,13 +137,29 @@ impl Link {
     pub fn next_within(&mut self, limit: Duration) -> Result<Option<Message>, Failure> {
         match self.messages.recv_timeout(limit) {
             Ok(message) => {
-                self.is_closed |= message.kind == Kind::Close;
+                if message.kind == Kind::Close {
+                    self.stopped = Some(message.number == 0);
+                }
                 (self.is_alone).fetch_or(message.kind == Kind::Fatal, Ordering::Relaxed);
                 Ok(Some(message))
             }
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => Err(self.jvm.end().into()),
         }
+    }
+
+    /// Stops the instance, and tells whether its `stop` returned. The JVM exits over one that does
+    /// not, which would hold its port or its files.
+    pub fn stop(&mut self) -> bool {
+        self.send(&Message::new(Kind::Close, 1));
+        while self.stopped.is_none()
+            && let Ok(Some(message)) = self.next_within(Duration::MAX)
+        {
+            if message.kind == Kind::Fatal {
+                tracing::error!("{}: {}", self.name, printable(message.text.as_bytes()));
+            }
+        }
+        self.stopped == Some(true)
     }
 
     /// An instance stops unasked only if its JVM exits. This waits for that, and says how it went.
@@ -153,16 +170,8 @@ impl Link {
 }
 
 impl Drop for Link {
-    /// The JVM exits over an instance that does not stop, which would hold its port or its files.
     fn drop(&mut self) {
-        self.send(&Message::new(Kind::Close, 1));
-        while !self.is_closed
-            && let Ok(Some(message)) = self.next_within(Duration::MAX)
-        {
-            if message.kind == Kind::Fatal {
-                tracing::error!("{}: {}", self.name, printable(message.text.as_bytes()));
-            }
-        }
+        self.stop();
         self.jvm.forget(self.id);
     }
 }

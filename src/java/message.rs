@@ -21,7 +21,7 @@ pub enum Kind {
     #[default]
     Work,
     /// To the JVM: stop the component; with a `number` of 1, no answer will come any more. From
-    /// it: the component has stopped.
+    /// it: the component has stopped; with a `number` of 1, by an exception.
     Close,
     /// The JVM is alive, or an interceptor is at the event `number`.
     Beat,

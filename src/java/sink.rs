@@ -83,6 +83,13 @@ impl Sink for JavaSink {
         self.turn(&events, stage)
     }
 
+    fn close(&mut self) -> Result<(), Failure> {
+        match self.link.take().is_none_or(|mut link| link.stop()) {
+            true => Ok(()),
+            false => Err(self.class.says("its `stop` threw or did not return").into()),
+        }
+    }
+
     /// Its `stop` may be what sends the last events that it has committed.
     fn time_to_stop(&self) -> Duration {
         self.class.java.options.patience

@@ -6,36 +6,6 @@ use crate::channel::Counter::{self, *};
 use crate::channel::Reading;
 use crate::inspect::{ChannelReport, Report, Status};
 
-const OF_SOURCE: &[Counter] = &[
-    EventReceivedCount,
-    EventAcceptedCount,
-    AppendReceivedCount,
-    AppendAcceptedCount,
-    AppendBatchReceivedCount,
-    AppendBatchAcceptedCount,
-    OpenConnectionCount,
-    EventReadFail,
-    ChannelWriteFail,
-    GenericProcessingFail,
-];
-const OF_CHANNEL: &[Counter] = &[
-    EventPutSuccessCount,
-    EventPutErrorCount,
-    EventTakeErrorCount,
-    CheckpointWriteErrorCount,
-];
-const OF_SINK: &[Counter] = &[
-    EventDrainAttemptCount,
-    EventDrainSuccessCount,
-    BatchCompleteCount,
-    BatchUnderflowCount,
-    BatchEmptyCount,
-    ConnectionCreatedCount,
-    ConnectionClosedCount,
-    ConnectionFailedCount,
-    EventWriteFail,
-    ChannelReadFail,
-];
 const OF_KAFKA_SOURCE: &[Counter] = &[KafkaEventGetTimer, KafkaCommitTimer, KafkaEmptyCount];
 const OF_KAFKA_SINK: &[Counter] = &[KafkaEventSendTimer, RollbackCount];
 const OF_KAFKA_CHANNEL: &[Counter] = &[
@@ -56,7 +26,7 @@ pub struct Entry<'a> {
 /// The components of `report` that are running.
 pub fn entries(report: &Report) -> Vec<Entry<'_>> {
     let sources = report.sources.iter().filter_map(|own| {
-        let counters = with_kafka(OF_SOURCE, &own.kind, OF_KAFKA_SOURCE);
+        let counters = with_kafka(Counter::OF_SOURCE, &own.kind, OF_KAFKA_SOURCE);
         Some(Entry::new(
             "SOURCE",
             &own.name,
@@ -65,7 +35,7 @@ pub fn entries(report: &Report) -> Vec<Entry<'_>> {
         ))
     });
     let sinks = report.sinks.iter().filter_map(|own| {
-        let counters = with_kafka(OF_SINK, &own.kind, OF_KAFKA_SINK);
+        let counters = with_kafka(Counter::OF_SINK, &own.kind, OF_KAFKA_SINK);
         Some(Entry::new(
             "SINK",
             &own.name,
@@ -86,7 +56,7 @@ fn with_kafka(usual: &[Counter], kind: &str, of_kafka: &[Counter]) -> Vec<Counte
 
 fn channel(own: &ChannelReport) -> Option<Entry<'_>> {
     let vitals = own.vitals.as_ref()?;
-    let counters = with_kafka(OF_CHANNEL, &own.kind, OF_KAFKA_CHANNEL);
+    let counters = with_kafka(Counter::OF_CHANNEL, &own.kind, OF_KAFKA_CHANNEL);
     let mut entry = Entry::new("CHANNEL", &own.name, &vitals.reading, counters);
     let of_sinks = |counter| {
         vitals

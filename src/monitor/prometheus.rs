@@ -19,7 +19,7 @@ const OF_CHANNEL: &[Metric<ChannelReport>] = &[
     ("purged_events_total", "Dead letters that an operator destroyed.", |own| number(own.purged_events)),
     ("moved_events_total", "Events that an operator had accepted anew.", |own| number(own.moved_events)),
     ("possible_repeats_total", "Events sent again that may have arrived.", |own| number(own.possible_repeats)),
-    ("skipped_events_total", "Events that a full optional channel missed.", |own| number(own.skipped_events)),
+    ("skipped_events_total", "Events that an optional channel missed.", |own| number(own.skipped_events)),
     ("unrouted_events_total", "Events that a selector mapped nowhere.", |own| number(own.unrouted_events)),
     ("pending_events", "Events that are not yet delivered.", |own| number(own.pending_events)),
     ("staged_events", "Pending events that a sink has staged.", |own| number(own.staged_events)),

@@ -15,7 +15,7 @@ const MAPPING: Property<Vec<String>> = Property::new(
 );
 const OPTIONAL: Property<Vec<String>> = Property::new(
     "selector.optional.*",
-    "Further channels for this value, which are skipped while they are full.",
+    "Further channels for this value, which are skipped while they are full, or their disk fails.",
 );
 const DEFAULT: Property<Vec<String>> = Property::new(
     "selector.default",

@@ -6,7 +6,7 @@ use crate::event::Batch;
 
 const OPTIONAL: Property<Vec<String>> = Property::new(
     "selector.optional",
-    "Channels that are skipped while they are full. The events that they miss are counted.",
+    "Channels that are skipped while they are full, or their disk fails. The events that they miss are counted.",
 );
 
 pub const REPLICATING: Component<Box<dyn Selector>> = Component {

@@ -89,6 +89,11 @@ pub trait Source: Send {
     /// is there now. After a failure it is called again, once all that it has put is durable.
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError>;
 
+    /// Where it listens, if it does.
+    fn endpoint(&self) -> Option<&net::Endpoint> {
+        None
+    }
+
     /// The files that it reads, with the positions that `saved` gives them. It need not be running.
     fn offsets(&self, _saved: &Saved) -> Result<Vec<FileOffset>, String> {
         Ok(Vec::new())

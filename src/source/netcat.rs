@@ -114,6 +114,10 @@ impl Source for Netcat {
         })
     }
 
+    fn endpoint(&self) -> Option<&Endpoint> {
+        Some(&self.endpoint)
+    }
+
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
         let protocol = self.protocol;
         net::serve_tcp(intake, &self.endpoint, self.limits, move |client| {

@@ -44,6 +44,10 @@ impl Source for NetcatUdp {
         net::UDP_GUARANTEE
     }
 
+    fn endpoint(&self) -> Option<&Endpoint> {
+        Some(&self.endpoint)
+    }
+
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
         net::serve_udp(intake, &self.endpoint, async |datagram, peer, hub| {
             let mut filling = hub.outbox.fill();

@@ -21,11 +21,16 @@ pub fn plan(config: &str, registry: &Registry) -> Plan {
     plan.unwrap_or_else(|| panic!("{findings:?}"))
 }
 
-/// Wires `config` to the store at `/store` of `disk`, which it makes if there is none.
+/// Wires `config` to the store at `/store` of `disk`, which it makes if there is none, and commits
+/// the start.
 pub fn wire(disk: &SimDisk, config: &str, registry: &Registry) -> Wiring {
     let plan = plan(config, registry);
     let (disk, root): (Arc<dyn Disk>, _) = (Arc::new(disk.clone()), Path::new("/store"));
     let logs = Home::at(root).logs(&plan);
     let mut store = Store::open(disk.clone(), root, &logs, &Options::default()).unwrap();
-    Wiring::new(plan, &mut store, &disk, false)
+    let wiring = Wiring::new(plan, &mut store, &disk, false);
+    for committer in &wiring.committers {
+        committer.step();
+    }
+    wiring
 }

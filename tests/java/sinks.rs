@@ -92,17 +92,31 @@ fn kills_of_the_jvm_and_of_the_agent_lose_nothing_and_each_repeat_is_counted() {
     );
 }
 
-#[test]
-fn a_stop_waits_for_a_sink_that_sends_only_then() {
+/// Stops an agent whose sink has committed three events, which it takes nine seconds to send.
+fn stop_while_hoarding(options: &[&str]) -> (Site, Option<i32>) {
     let mut site = Site::new("", &sink("habit = hoarding"));
     site.input.append(0..3);
-    site.agent.start();
+    site.agent.start_with(options);
     site.agent.wait_until("it commits", |agent| {
         agent.books("c1").delivered_events == 3
     });
     site.agent.process().signal(Signal::TERM);
-    assert!(site.agent.wait_for_exit(PATIENCE).status.success());
+    let code = site.agent.wait_for_exit(PATIENCE).status.code();
+    (site, code)
+}
+
+#[test]
+fn a_stop_waits_for_a_sink_that_sends_only_then() {
+    let (site, code) = stop_while_hoarding(&[]);
+    assert_eq!(code, Some(0));
     site.output.tally(3).assert_exact();
+}
+
+#[test]
+fn the_agent_exits_with_1_if_a_sink_overruns_its_stop() {
+    let (site, code) = stop_while_hoarding(&["--java-timeout=4"]);
+    assert_eq!(code, Some(1));
+    assert!(site.agent.log().contains("error: sink \"k1\" did not stop"));
 }
 
 #[test]

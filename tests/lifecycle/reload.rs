@@ -1,7 +1,8 @@
 use std::fs;
+use std::net::{TcpListener, TcpStream};
 
 use harness::{
-    Agent, Config, Flow, Readback, RolledFiles, Scratch, Setup, Signal, TailedFile, Tally,
+    Agent, Config, Flow, Port, Readback, RolledFiles, Scratch, Setup, Signal, TailedFile, Tally,
     while_feeding,
 };
 
@@ -216,4 +217,34 @@ fn the_events_of_a_removed_channel_are_kept_named_and_delivered_when_it_returns(
     );
     flow.output().unblock();
     flow.finish(100);
+}
+
+#[test]
+fn a_reload_to_a_busy_port_is_rejected_and_the_old_port_stays_open() {
+    let (dir, [old, busy]) = (Scratch::new(), [Port::free(), Port::free()]);
+    let config = |source: &str| {
+        Config::new()
+            .source("r1", "c1", source)
+            .channel("c1", "type = file")
+    };
+    let mut agent = Agent::new(BINARY, &dir, &config(&old.source("netcat")));
+    started(&mut agent);
+    agent.wait_until("it listens", |_| TcpStream::connect(old.address()).is_ok());
+
+    let _other = TcpListener::bind(busy.address()).unwrap();
+    agent.configure(&config(&busy.source("netcat")));
+    let reloaded = agent.run("reload", &[]);
+    assert!(
+        reloaded.code == Some(1) && reloaded.stdout.contains("cannot listen on"),
+        "{reloaded:?}"
+    );
+    TcpStream::connect(old.address()).unwrap();
+
+    agent.configure(&config(&old.source("syslogtcp")));
+    assert_eq!(
+        agent.run("reload", &[]).code,
+        Some(0),
+        "its own port is not busy"
+    );
+    agent.terminate();
 }

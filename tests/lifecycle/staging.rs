@@ -86,7 +86,7 @@ fn staged_events_stay_in_the_log_without_filling_it_and_are_claimed_at_a_stop() 
     );
 
     let writer = std::thread::spawn(move || committer.run());
-    let sink = std::thread::spawn(move || delivery.run());
+    let sink = std::thread::spawn(move || delivery.run().unwrap());
     std::thread::spawn(move || intake.drive(&mut *source));
     wait_until("all is staged", || {
         sim.advance(100);

@@ -25,17 +25,6 @@ pub const SWAPS: &[Mistake] = &[
         ],
     },
     Mistake {
-        name: "begin a round, then void the one that failed",
-        file: "wal/src/group.rs",
-        edits: &[
-            ("self.void_failed_round()?;", ""),
-            (
-                "Ok(Durable { firsts })",
-                "let _ = self.void_failed_round(); Ok(Durable { firsts })",
-            ),
-        ],
-    },
-    Mistake {
         name: "sync a reopening commit, then write it",
         file: "wal/src/log/mod.rs",
         edits: &[(
@@ -114,7 +103,7 @@ pub const SWAPS: &[Mistake] = &[
     },
     Mistake {
         name: "finish a claim, then commit it",
-        file: "src/channel/delivery.rs",
+        file: "src/channel/delivery/mod.rs",
         edits: &[(
             "if first.receipt.is_some() {",
             "if false && first.receipt.is_some() {",
@@ -122,7 +111,7 @@ pub const SWAPS: &[Mistake] = &[
     },
     Mistake {
         name: "settle a claim, then finish it",
-        file: "src/channel/delivery.rs",
+        file: "src/channel/delivery/mod.rs",
         edits: &[(
             "let outcome = self.sink.finish(",
             "self.channel.commit(vec![Change::Settle(first.id, first.claim.events.clone())]);
@@ -132,7 +121,7 @@ pub const SWAPS: &[Mistake] = &[
     },
     Mistake {
         name: "roll a file, then settle its claims",
-        file: "src/channel/delivery.rs",
+        file: "src/channel/delivery/mod.rs",
         edits: &[("is_under_way(&self.settling)", "false")],
     },
     Mistake {
@@ -186,6 +175,11 @@ pub const OMISSIONS: &[Mistake] = &[
             "last.record.peers.iter().all(has_it)",
             "last.record.peers.iter().all(has_it) || true",
         )],
+    },
+    Mistake {
+        name: "take a later round for the one that failed",
+        file: "wal/src/recovery/decide.rs",
+        edits: &[("self.has_gaps && self.epoch > round", "self.epoch > round")],
     },
     Mistake {
         name: "give a reopening commit an epoch of its own",

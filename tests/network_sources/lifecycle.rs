@@ -32,18 +32,6 @@ fn a_port_in_use_is_reported_and_taken_once_it_is_free() {
 }
 
 #[test]
-fn a_reload_to_a_port_in_use_is_the_channels_reason() {
-    let mut site = Site::running("netcat", "");
-    let other = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = other.local_addr().unwrap().port();
-    (site.agent).configure(&format!("{}a1.sources.r1.port = {port}\n", site.config));
-    wait_for_reason(&mut site, "source \"r1\": cannot listen");
-    assert_eq!(site.agent.run("inspect", &[]).code, Some(0));
-    site.agent.configure(&site.config);
-    wait_for_reason(&mut site, "everything is delivered");
-}
-
-#[test]
 fn a_stop_stores_and_answers_what_has_arrived() {
     let mut site = Site::running("netcat", "");
     let mut stream = site.connect();

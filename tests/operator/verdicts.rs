@@ -116,14 +116,9 @@ fn a_log_that_cannot_commit_is_named_by_all_that_wait_for_it() {
             .contains("File too large"),
         "{finding}"
     );
-    let sibling = site.agent.inspect().channel("c2");
-    assert_eq!(sibling.status, "stuck");
-    assert!(
-        sibling
-            .reason
-            .unwrap()
-            .contains("\"c1\", which cannot commit")
-    );
+    site.wait_for("the source waits for it", |report| {
+        report["sources"][0]["waits_for"][0] == "c1"
+    });
     assert!(site.paste(&finding, "df").contains("channels/c1"));
     site.run("prlimit", &[&pid, "--fsize=unlimited:"]);
     wait_until_pending(&site, 10);

@@ -146,11 +146,12 @@ impl Layout {
                     ("byteCapacity", cache),
                 ],
             );
-            for sink in &own.sinks {
+            // A sink that is renamed keeps its directory.
+            for (place, sink) in own.sinks.iter().enumerate() {
                 let properties = [
                     ("type", "file_roll"),
                     ("channel", &format!("c{channel}")),
-                    ("sink.directory", &format!("/out/c{channel}/k{sink}")),
+                    ("sink.directory", &format!("/out/c{channel}/k{place}")),
                     ("sink.rollInterval", "4"),
                 ];
                 define(2, format!("c{channel}k{sink}"), &properties);

@@ -9,6 +9,7 @@ mod headers;
 mod layout;
 mod life;
 mod model;
+mod outages;
 mod scheduling;
 #[path = "../common/simulated.rs"]
 mod simulated;

@@ -171,9 +171,9 @@ fn audit(image: &Image, index: usize, channel: &Channel, known: &Known) -> (Rece
             state.damage
         );
     }
-    // A claim is given up only if its sink has left, or its events are damaged.
+    // A claim is given up only if its sink has left with no heir, or its events are damaged.
     let sinks = known.sinks(index);
-    if sinks.len() <= 1 && lost == 0 {
+    if (sinks.len() <= 1 || sinks.iter().all(|sinks| sinks.len() == 1)) && lost == 0 {
         assert_eq!(counters.possible_repeats, 0, "{name} gave up a claim");
         assert!(
             received.in_order || sinks.iter().any(|sinks| sinks.len() > 1),

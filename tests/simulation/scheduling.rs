@@ -7,6 +7,7 @@ use flume_wal::plan::Registry;
 use flume_wal::source::Put;
 use harness::{Config, wait_until};
 use wal::disk::sim::{Image, SimDisk};
+use wal::{Change, Update};
 
 use crate::simulated;
 
@@ -17,7 +18,7 @@ pub fn wire(config: Config) -> (SimDisk, Wiring) {
 }
 
 /// Has a source put `events`, and the writer commit what it can.
-fn put(wiring: &Wiring, source: usize, events: usize) -> Receipt {
+pub fn put(wiring: &Wiring, source: usize, events: usize) -> Receipt {
     let batches = vec![Batch::from_lines("x\n".repeat(events).into(), 0)];
     let receipt = wiring.sources[source]
         .1
@@ -78,4 +79,25 @@ fn a_standby_takes_over_from_a_sink_that_hangs() {
     assert!(matches!(wiring.deliveries[1].1.step(), Step::Wait(Some(_))));
     disk.advance(10_000);
     assert_eq!(wiring.deliveries[1].1.step(), Step::Again);
+}
+
+#[test]
+fn renamed_sinks_inherit_their_own_notes() {
+    let named = |[first, second]: [&str; 2]| {
+        let config = Config::new().channel("c1", "type = file");
+        config
+            .sink(first, "c1", "type = null")
+            .sink(second, "c1", "type = null")
+    };
+    let (disk, wiring) = wire(named(["k1", "k2"]));
+    wiring.channels[0].commit(vec![Change::Update(Update {
+        owner: "sink null k2".into(),
+        values: vec![("note".into(), Some(vec![1]))],
+    })]);
+    wiring.committers[0].close();
+
+    let wiring = simulated::wire(&disk, &named(["b", "a"]).to_string(), &Registry::default());
+    let state = wiring.channels[0].view().state();
+    let notes = ["k2", "b", "a"].map(|name| state.value(&format!("sink null {name}"), "note"));
+    assert_eq!(notes, [None, None, Some(&[1][..])]);
 }

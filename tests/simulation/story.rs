@@ -10,7 +10,7 @@ use wal::disk::sim::{Image, SimDisk};
 use wal::disk::{Disk, Open};
 use wal::format::{Kind, Scanner};
 
-use crate::layout::Layout;
+use crate::layout::{CHANNELS, Layout};
 use crate::life::{Life, STORE};
 use crate::model::{self, Known};
 
@@ -109,6 +109,10 @@ fn live(image: Image, mut known: Known, rng: &mut Rng) -> (Vec<Moment>, bool) {
                 .image
                 .hog([None, None, Some("/store"), Some("/out")][rng.usize(..4)].map(Path::new)),
             2 => take_checkpoint(&mut known, &life, rng),
+            12 => {
+                let log = format!("{STORE}/channels/c{}", rng.usize(..2 * CHANNELS));
+                disk.machine().broken = Some(log.into());
+            }
             3..12 => carry_off_rolled_files(&mut disk.machine().image),
             _ => {}
         }
@@ -118,6 +122,7 @@ fn live(image: Image, mut known: Known, rng: &mut Rng) -> (Vec<Moment>, bool) {
     let seals = stops && rng.u8(..4) > 0;
     if seals {
         disk.machine().fail_one_in = 0;
+        disk.machine().broken = None;
         disk.machine().image.hog(None);
         disk.advance(3000);
     }

@@ -1,8 +1,9 @@
 //! Commits that are all or nothing across several logs.
 //!
 //! A round has one epoch, names its logs in each of them, and is synced in all before the next
-//! begins. So only the last round can be in doubt, and recovery can tell from the logs alone
-//! whether it is whole.
+//! begins. So only a log's last commit can be in doubt, and recovery can tell from the logs alone
+//! whether its round is whole. A round that failed is void once any of its logs says so, and so the
+//! others go on without a log whose disk fails.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -72,33 +73,32 @@ impl Group {
         self.run(round, false)
     }
 
-    /// Frees segments, and seals and shrinks idle logs. Call it after commits, and again at the
-    /// time that it gives, in [`Disk::ticks_ms`].
-    pub fn tidy(&mut self) -> Result<Option<u64>, Refusal> {
-        self.do_chores(false)?;
-        Ok(self.logs.iter().filter_map(Log::tidy_at).min())
+    /// Frees the segments of one log, and seals and shrinks it if it is idle. Call it after commits,
+    /// and again at the time that it gives, in [`Disk::ticks_ms`].
+    pub fn tidy(&mut self, log: usize) -> Result<Option<u64>, Refusal> {
+        self.do_chores(log, false)?;
+        Ok(self.logs[log].tidy_at())
     }
 
-    /// Seals and shrinks the logs now.
+    /// Seals and shrinks now all the logs that can be, and gives the first refusal.
     pub fn close(&mut self) -> Result<(), Refusal> {
-        self.do_chores(true)
+        let closed = Vec::from_iter((0..self.logs.len()).map(|log| self.do_chores(log, true)));
+        closed.into_iter().collect()
     }
 
-    fn do_chores(&mut self, closing: bool) -> Result<(), Refusal> {
-        for index in 0..self.logs.len() {
-            for _ in 0..MAX_CHORES {
-                let Some(chore) = self.logs[index].tidy(closing) else {
-                    break;
-                };
-                let round = Round::from([(index, Entry::default())]);
-                let _ = self.run(&round, chore == Chore::Snapshot)?;
-            }
+    fn do_chores(&mut self, log: usize, closing: bool) -> Result<(), Refusal> {
+        for _ in 0..MAX_CHORES {
+            let Some(chore) = self.logs[log].tidy(closing) else {
+                break;
+            };
+            let round = Round::from([(log, Entry::default())]);
+            let _ = self.run(&round, chore == Chore::Snapshot)?;
         }
         Ok(())
     }
 
     fn run(&mut self, round: &Round, force_snapshot: bool) -> Result<Durable, Refusal> {
-        self.void_failed_round()?;
+        self.void_failed_commits(round)?;
         let prepared = self.prepare(round, force_snapshot)?;
         if let Err(refusal) = self.write_and_sync(&prepared) {
             round.keys().for_each(|&index| self.logs[index].doubt());
@@ -109,16 +109,15 @@ impl Group {
         Ok(Durable { firsts })
     }
 
-    /// A round that failed may be whole in some logs. If another log went on to a later epoch
-    /// before it is void in all of them, recovery would keep it there.
-    fn void_failed_round(&mut self) -> Result<(), Refusal> {
-        let in_doubt = self
-            .logs
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, log)| log.is_in_doubt());
-        for (index, log) in in_doubt {
-            log.reopen(Vec::new()).map_err(refusal(index))?;
+    /// This comes before anything of `round` is written, so a disk that still fails puts no other
+    /// log in doubt.
+    fn void_failed_commits(&mut self, round: &Round) -> Result<(), Refusal> {
+        for &index in round.keys() {
+            if self.logs[index].is_in_doubt() {
+                self.logs[index]
+                    .reopen(Vec::new())
+                    .map_err(refusal(index))?;
+            }
         }
         Ok(())
     }

@@ -163,7 +163,8 @@ impl Store {
 
     /// Starts a new segment in every log, which makes recovery's decisions final.
     ///
-    /// No round may begin before all have one: its later epoch would pass for a round that was cut.
+    /// No round may begin before all have one: in a damaged log its later epoch would pass for a
+    /// round that was cut.
     fn reopen(&mut self, logs: Vec<Candidate>, specs: &[LogSpec]) -> Result<Vec<Listed>, Error> {
         let adoptions = adoptions(&logs, specs);
         let mut listed = Vec::new();

@@ -143,7 +143,7 @@ impl<'a> Way<'a> {
             let round = Round::from_iter(round);
             let _ = group.commit(&round).map_err(|why| halfway(&why))?;
             // It frees segments for the rounds to come. If it fails, the next of those says why.
-            let _ = group.tidy();
+            (0..members.len()).for_each(|log| drop(group.tidy(log)));
         }
         // The next opening seals the logs, if this cannot.
         let _ = group.close();

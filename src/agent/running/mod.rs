@@ -2,23 +2,25 @@
 
 mod amending;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use wal::disk::{Disk, OsDisk};
-use wal::{Store, Surveyed};
+use wal::{State, Store, Surveyed};
 
 use super::checkpoints::{self, Checkpoint};
 use super::opening::{FlumeLocks, Opening};
 use super::outline::{Kept, Outline};
 use super::task::{Alarm, Task};
 use super::{Home, Seek, Wiring};
-use crate::channel::{Channel, Failure, Signal};
+use crate::channel::{Channel, Delivery, Failure, Signal};
 use crate::inspect::Probe;
 use crate::plan::Plan;
 use crate::takeover::FlumeChannel;
+use crate::text::counted;
 
 /// How long sources get to stop, and then sinks. Being cut short is as safe as being killed.
 const SOURCES_DEADLINE: Duration = Duration::from_secs(2);
@@ -38,6 +40,8 @@ pub struct Running {
     pub channels: Vec<Channel>,
     /// The most that a sink has asked for beyond the usual time to stop.
     pub grace: Arc<Mutex<Duration>>,
+    /// The sinks that have asked for any, and have not closed without a failure.
+    unclosed: Arc<Mutex<BTreeSet<String>>>,
     sources: Vec<Part>,
     sinks: Vec<Part>,
     /// Each is named for one of its channels.
@@ -67,11 +71,24 @@ impl Running {
             outline: Outline::default(),
             channels: Vec::new(),
             grace: Arc::default(),
+            unclosed: Arc::default(),
             sources: Vec::new(),
             sinks: Vec::new(),
             writers: Vec::new(),
             checkpointer: Vec::new(),
         }
+    }
+
+    /// Fails if a source that `plan` brings or changes could not listen. Nothing has stopped yet, so
+    /// the senders of the source that it replaces lose nothing.
+    pub fn try_ports(&self, plan: &Plan) -> Result<(), Failure> {
+        for source in plan.sources.iter().filter(|it| !self.outline.has(it)) {
+            if let Some(endpoint) = source.source.endpoint() {
+                let tried = endpoint.try_out(|port| self.outline.listens_on(port));
+                tried.map_err(|why| format!("source {:?} {why}", source.name))?;
+            }
+        }
+        Ok(())
     }
 
     /// Makes the agent run `plan`, after `seek`, and tells what went on running. After a failure
@@ -141,16 +158,29 @@ impl Running {
         }
     }
 
-    /// Stops everything. What is not delivered stays in its channel.
-    pub async fn stop(&mut self) {
+    /// Stops everything. What is not delivered stays in its channel. It fails if a sink may have lost
+    /// events that count as delivered.
+    pub async fn stop(&mut self) -> Result<(), Failure> {
         self.probe.stops();
         let channels = self.channels.clone();
         self.stop_all_but(&Kept::default(), false, true).await;
-        let pending: u64 = channels
-            .iter()
-            .map(|channel| channel.view().state().pending.count())
-            .sum();
-        tracing::info!("stopped, with {pending} events pending");
+        let sum = |of: fn(&State) -> u64| -> u64 {
+            channels.iter().map(|it| of(&it.view().state())).sum()
+        };
+        let pending = counted(sum(|state| state.pending.count()), "event");
+        match sum(|state| state.dead.count()) {
+            0 => tracing::info!("stopped, with {pending} pending"),
+            dead => tracing::info!(
+                "stopped, with {pending} pending and {}",
+                counted(dead, "dead letter")
+            ),
+        }
+        match self.unclosed.lock().first() {
+            Some(sink) => Err(format!(
+                "sink {sink:?} did not stop as it should, so what it had buffered may be lost; see the log above"
+            ).into()),
+            None => Ok(()),
+        }
     }
 
     /// Stops sources, then sinks, then logs. Only if we are `exiting` may one that hangs be left
@@ -250,12 +280,11 @@ impl Running {
             let part = self.spawn("log", name, move || committer.run(), move || handle.stop());
             self.writers.push(part);
         }
+        self.unclosed
+            .lock()
+            .retain(|name| kept.sinks.contains(name));
         for (name, delivery) in wiring.deliveries {
-            let grace = delivery.time_to_stop().max(*self.grace.lock());
-            *self.grace.lock() = grace;
-            let stopper = delivery.stopper();
-            let part = self.spawn("sink", name, move || delivery.run(), stopper);
-            self.sinks.push(part);
+            self.start_sink(name, delivery);
         }
         if self.checkpointer.is_empty() {
             let checkpoint = |(channel, (dir, settings)): (&Channel, _)| {
@@ -277,6 +306,22 @@ impl Running {
             );
             self.checkpointer.push(part);
         }
+    }
+
+    fn start_sink(&mut self, name: String, delivery: Delivery) {
+        let grace = delivery.time_to_stop();
+        if !grace.is_zero() {
+            let mut longest = self.grace.lock();
+            *longest = grace.max(*longest);
+            self.unclosed.lock().insert(name.clone());
+        }
+        let (stopper, unclosed, own) = (delivery.stopper(), self.unclosed.clone(), name.clone());
+        let work = move || match delivery.run() {
+            Ok(()) => drop(unclosed.lock().remove(&own)),
+            Err(why) => tracing::error!("sink {own:?} may have lost what it had buffered: {why}"),
+        };
+        let part = self.spawn("sink", name, work, stopper);
+        self.sinks.push(part);
     }
 
     fn spawn(

@@ -113,8 +113,9 @@ fn blocked(case: Case, source: &SourceReport) -> Option<Finding> {
         .channels
         .iter()
         .find(|own| own.name == *sibling)?;
-    let fails = sibling.disk_trouble_since_ms().is_some();
-    let why = if fails { "cannot commit" } else { "is full" };
+    let why = sibling
+        .disk_trouble_since_ms()
+        .map_or("is full", |_| "cannot commit");
     let names = Vec::from_iter(starved.iter().map(|name| format!("{name:?}"))).join(" and ");
     let summary = format!(
         "source {name:?} waits for channel {:?}, which {why}, so channel {names} gets nothing either",
@@ -133,9 +134,5 @@ fn blocked(case: Case, source: &SourceReport) -> Option<Finding> {
         "Or, if that may miss events, name it in the source's `selector.optional` in {}",
         case.place.file()
     );
-    Some(if fails {
-        finding
-    } else {
-        case.edit(finding, optional)
-    })
+    Some(case.edit(finding, optional))
 }

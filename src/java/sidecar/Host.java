@@ -155,25 +155,29 @@ abstract class Host extends Thread {
         }
         inbox.add(message(Message.CLOSE));
         Sidecar.spawn(() -> {
+            Message closed = message(Message.CLOSE);
             try {
                 join(500);
                 interrupt();
                 join(stopsAtWork() ? 500 : 0);
-                stopQuietly();
+                closed.number = stopQuietly() ? 0 : 1;
                 join();
             } catch (InterruptedException nobodyDoes) {
                 return;
             }
-            Sidecar.send(message(Message.CLOSE));
+            Sidecar.send(closed);
             Sidecar.HOSTS.remove(opening.id);
         });
     }
 
-    private void stopQuietly() {
+    /** Tells whether it did so without an exception. */
+    private boolean stopQuietly() {
         try {
             stopper.run();
+            return true;
         } catch (Throwable failure) {
             System.err.println(getName() + " failed to stop: " + describe(failure));
+            return false;
         }
     }
 

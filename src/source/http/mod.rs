@@ -135,6 +135,10 @@ impl Source for Http {
         )
     }
 
+    fn endpoint(&self) -> Option<&Endpoint> {
+        Some(&self.endpoint)
+    }
+
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
         let port = self.endpoint.first_port();
         let saved = intake.resume(|former| net::is_of_port(former, port))?;

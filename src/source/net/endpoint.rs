@@ -41,6 +41,7 @@ pub struct Endpoint {
     /// The property that gives `host`.
     host_key: &'static str,
     ports: Vec<Port>,
+    kind: Type,
     pub(super) gate: Arc<Gate>,
     /// How long a put may wait before it is recalled, if not for ever.
     pub(super) patience: Option<Duration>,
@@ -56,7 +57,10 @@ impl Endpoint {
     /// As [`read`](Self::read), for a source of datagrams.
     pub fn read_udp(settings: &Settings, host: &Property<Host>) -> Result<Endpoint, Invalid> {
         refuse(settings, &TCP_PROTECTIONS)?;
-        Self::read(settings, host)
+        Ok(Endpoint {
+            kind: Type::DGRAM,
+            ..Self::read(settings, host)?
+        })
     }
 
     /// This endpoint for clients that send a call again unless they are answered in time, and that
@@ -90,32 +94,54 @@ impl Endpoint {
             gate: Arc::new(Gate::read(settings)?),
             patience: None,
             ports: ports?,
+            kind: Type::STREAM,
         })
     }
 
     /// The first of its ports, as it is configured.
     pub fn first_port(&self) -> u16 {
-        self.ports.first().map_or(0, |port| port.0)
+        self.ports().next().unwrap_or(0)
     }
 
-    /// A socket of the type `kind` on each port, ready to accept or receive without blocking.
-    pub(super) fn open(&self, kind: Type, intake: &Intake) -> io::Result<Vec<Socket>> {
+    /// Its ports, as they are configured.
+    pub fn ports(&self) -> impl Iterator<Item = u16> {
+        self.ports.iter().map(|port| port.0)
+    }
+
+    /// Fails unless it could listen now, but for a port that is in use and `is_ours`.
+    pub fn try_out(&self, is_ours: impl Fn(u16) -> bool) -> io::Result<()> {
         let ip = self.address()?;
-        let open = |&Port(port): &Port| {
-            let mut address = ip;
-            address.set_port(port);
-            open(address, kind).map_err(|error| {
-                let remedy = match error.kind() {
-                    io::ErrorKind::AddrInUse => "; stop what listens there, or change the port",
-                    io::ErrorKind::AddrNotAvailable => "; name an address of this host",
-                    io::ErrorKind::PermissionDenied => "; a low port needs CAP_NET_BIND_SERVICE",
-                    _ => "",
-                };
-                io::Error::other(format!("cannot listen on {address}: {error}{remedy}"))
-            })
-        };
-        let sockets: Vec<Socket> = self.ports.iter().map(open).collect::<io::Result<_>>()?;
+        self.ports().try_for_each(|port| match self.bind(ip, port) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse && is_ours(port) => Ok(()),
+            bound => bound.map(drop),
+        })
+    }
+
+    fn bind(&self, mut address: SocketAddr, port: u16) -> io::Result<Socket> {
+        address.set_port(port);
+        bind(address, self.kind).map_err(|error| {
+            let remedy = match error.kind() {
+                io::ErrorKind::AddrInUse => "; stop what listens there, or change the port",
+                io::ErrorKind::AddrNotAvailable => "; name an address of this host",
+                io::ErrorKind::PermissionDenied => "; a low port needs CAP_NET_BIND_SERVICE",
+                _ => "",
+            };
+            io::Error::new(
+                error.kind(),
+                format!("cannot listen on {address}: {error}{remedy}"),
+            )
+        })
+    }
+
+    /// A socket on each port, ready to accept or receive without blocking.
+    pub(super) fn open(&self, intake: &Intake) -> io::Result<Vec<Socket>> {
+        let ip = self.address()?;
+        let sockets = self.ports().map(|port| self.bind(ip, port));
+        let sockets: Vec<Socket> = sockets.collect::<io::Result<_>>()?;
         for socket in &sockets {
+            if self.kind == Type::STREAM {
+                socket.listen(BACKLOG)?;
+            }
             if let Some(address) = socket.local_addr()?.as_socket() {
                 tracing::info!("source {:?} {}", intake.name(), self.announce(address));
             }
@@ -176,7 +202,7 @@ fn refuse(settings: &Settings, protections: &[&'static str]) -> Result<(), Inval
     Ok(())
 }
 
-fn open(address: SocketAddr, kind: Type) -> io::Result<Socket> {
+fn bind(address: SocketAddr, kind: Type) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), kind, None)?;
     socket.set_nonblocking(true)?;
     if address.is_ipv6() {
@@ -185,12 +211,10 @@ fn open(address: SocketAddr, kind: Type) -> io::Result<Socket> {
     if kind == Type::STREAM {
         // Connections of the last run may linger. On a UDP socket this would share the port.
         socket.set_reuse_address(true)?;
-        socket.bind(&address.into())?;
-        socket.listen(BACKLOG)?;
     } else {
         socket.set_recv_buffer_size(DATAGRAM_BUFFER_BYTES)?;
-        socket.bind(&address.into())?;
     }
+    socket.bind(&address.into())?;
     Ok(socket)
 }
 
@@ -212,6 +236,7 @@ mod tests {
             host: None,
             host_key: "bind",
             ports: Vec::new(),
+            kind: Type::STREAM,
             gate: Arc::default(),
             patience: None,
         };

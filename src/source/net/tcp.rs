@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
-use socket2::Type;
 use tokio::net::TcpListener;
 
 use super::seats::Seats;
@@ -31,7 +30,7 @@ pub fn serve_tcp<F: Future<Output = ()> + 'static>(
     if intake.draining() {
         return Ok(());
     }
-    let sockets = endpoint.open(Type::STREAM, intake)?;
+    let sockets = endpoint.open(intake)?;
     let talk = Rc::new(talk);
     super::run(intake, endpoint.patience, async |hub| {
         let mut listeners = Vec::new();

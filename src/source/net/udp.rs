@@ -8,7 +8,6 @@ use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
-use socket2::Type;
 use tokio::net::UdpSocket;
 use tokio::sync::Notify;
 
@@ -41,7 +40,7 @@ pub fn serve_udp(
     if intake.draining() {
         return Ok(());
     }
-    let socket = endpoint.open(Type::DGRAM, intake)?.remove(0);
+    let socket = endpoint.open(intake)?.remove(0);
     super::run(intake, None, async |hub| {
         let socket = UdpSocket::from_std(socket.into())?;
         let (heard, mut counted) = (Notify::new(), 0);

@@ -197,6 +197,10 @@ impl Source for Tcp {
         Guarantee::Weaker("syslog has no acknowledgement, so a crash loses what is not yet synced")
     }
 
+    fn endpoint(&self) -> Option<&Endpoint> {
+        Some(&self.endpoint)
+    }
+
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {
         let protocol = Rc::new(self.protocol.clone());
         net::serve_tcp(intake, &self.endpoint, self.limits, move |client| {
@@ -237,6 +241,10 @@ impl Protocol {
 impl Source for Udp {
     fn guarantee(&self) -> Guarantee {
         net::UDP_GUARANTEE
+    }
+
+    fn endpoint(&self) -> Option<&Endpoint> {
+        Some(&self.endpoint)
     }
 
     fn run(&mut self, intake: &Intake) -> Result<(), SourceError> {

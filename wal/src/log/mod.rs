@@ -155,7 +155,7 @@ impl Log {
     }
 
     /// Starts a segment whose first commit says where the log validly ends, and so voids the rest.
-    /// That commit has no epoch of its own, lest it count as "a later one" for a round in doubt.
+    /// That commit has no epoch of its own, lest it pass for a round in doubt.
     pub(crate) fn reopen(&mut self, changes: Vec<Change>) -> Result<(), Error> {
         let epoch = self.view.state().epoch;
         let prepared = self.prepare(&Entry::of(changes), epoch, Vec::new(), true)?;

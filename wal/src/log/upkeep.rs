@@ -71,7 +71,7 @@ impl Log {
             let wanted = now - self.rolled_ms < SHRINK_MS && self.check_free_space(0).is_ok();
             self.spares.trim(if wanted { KEPT_SPARES } else { 0 });
         }
-        (!self.sealed && idle_ms >= SEAL_MS).then_some(Chore::Seal)
+        (self.in_doubt || (!self.sealed && idle_ms >= SEAL_MS)).then_some(Chore::Seal)
     }
 
     /// When [`tidy`](Self::tidy) next has work, if no commit comes.

@@ -3,13 +3,36 @@
 use std::collections::BTreeMap;
 
 use super::replay::{Last, Replayed};
-use crate::{Epoch, LogId};
+use crate::{Epoch, Harm, LogId};
 
 /// What becomes of a log's last commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Verdict {
     Keep,
     Cut,
+}
+
+/// How far a log has come.
+struct Progress {
+    epoch: Epoch,
+    /// Whether it has lost commits, and with them its word on which rounds were durable.
+    has_gaps: bool,
+}
+
+impl Progress {
+    fn of(log: &Replayed, durable: Epoch) -> Progress {
+        let had_gaps = log.state.damage.iter().any(|it| it.harm == Harm::Commits);
+        Progress {
+            epoch: log.reached().max(durable),
+            has_gaps: had_gaps || !log.damage.is_empty() || log.reached() < durable,
+        }
+    }
+
+    /// Whether it has a round that is not known to be durable. If an intact log has gone further and
+    /// does not vouch for the round, it has voided it. A damaged one may only have forgotten.
+    fn has(&self, round: Epoch) -> bool {
+        self.epoch == round || (self.has_gaps && self.epoch > round)
+    }
 }
 
 /// Applies or drops the last commit of each log, so that every round is in all its logs or in none.
@@ -21,19 +44,17 @@ pub fn decide(logs: &mut [&mut Replayed]) {
         *known = epoch.max(*known);
     }
     let durable_in = |log| durable.get(&log).copied().unwrap_or_default();
-    let reached: BTreeMap<_, _> = logs
-        .iter()
-        .map(|log| (log.state.log, log.reached()))
-        .collect();
+    let progress = |log: &&mut Replayed| {
+        let id = log.state.log;
+        (id, Progress::of(log, durable_in(id)))
+    };
+    let peers: BTreeMap<_, _> = logs.iter().map(progress).collect();
 
     for log in logs {
         let durable = durable_in(log.state.log);
         if let Some(last) = log.last.take() {
             // A log that is not here was declared gone, and has no say.
-            let has_it = |peer: &LogId| {
-                let epoch = reached.get(peer).map(|&epoch| epoch.max(durable_in(*peer)));
-                epoch.is_none_or(|epoch| epoch >= last.record.epoch)
-            };
+            let has_it = |peer| peers.get(peer).is_none_or(|it| it.has(last.record.epoch));
             if judge(&last, durable, last.record.peers.iter().all(has_it)) == Verdict::Keep {
                 log.state.apply(&last.record, last.end, last.has_snapshot);
             }
@@ -50,7 +71,7 @@ fn judge(last: &Last, durable: Epoch, peers_have_it: bool) -> Verdict {
         // Whatever is wrong with it is damage, which a reader will find and report.
         (true, _, _) => Verdict::Keep,
         (false, true, true) => Verdict::Keep,
-        // Torn here or elsewhere, so nobody was told that it is durable.
+        // Torn here or elsewhere, or voided, so nobody was told that it is durable.
         (false, false, _) | (false, _, false) => Verdict::Cut,
     }
 }

@@ -34,6 +34,8 @@ pub struct Machine {
     pub history: Option<Vec<Image>>,
     /// One operation in this many fails; 0 means none.
     pub fail_one_in: u32,
+    /// A directory in which every sync and every rename fails.
+    pub broken: Option<PathBuf>,
     rng: Rng,
 }
 
@@ -51,6 +53,7 @@ impl SimDisk {
             image,
             history: None,
             fail_one_in: 0,
+            broken: None,
             rng: Rng::with_seed(seed),
         })))
     }
@@ -79,6 +82,17 @@ impl Machine {
             history.push(self.image.clone());
         }
         self.maybe_fail()
+    }
+
+    fn check_sound(&self, path: &Path) -> io::Result<()> {
+        match self
+            .broken
+            .as_ref()
+            .is_some_and(|dir| path.starts_with(dir))
+        {
+            true => Err(io::Error::other("simulated broken disk")),
+            false => Ok(()),
+        }
     }
 
     fn maybe_fail(&mut self) -> io::Result<()> {
@@ -119,6 +133,7 @@ impl Disk for SimDisk {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.machine().check_sound(from)?;
         self.step(|image| image.rename(from, to))
     }
 
@@ -127,6 +142,7 @@ impl Disk for SimDisk {
     }
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        self.machine().check_sound(dir)?;
         self.step(|image| image.sync_dir(dir))
     }
 
@@ -210,7 +226,7 @@ impl File for SimFile {
 
     fn sync(&self) -> io::Result<()> {
         let machine = &mut *self.disk.machine();
-        let outcome = machine.begin_step();
+        let outcome = machine.begin_step().and(machine.check_sound(&self.path));
         let file = machine.image.file_mut(self.node)?;
         match outcome {
             Ok(()) => file.sync(),

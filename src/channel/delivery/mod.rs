@@ -4,36 +4,31 @@
 //! a crash each event is either unclaimed, and has not been delivered, or in a claim whose sink can
 //! find out.
 
+mod doubt;
+mod setback;
+mod share;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use serde::{Deserialize, Serialize};
 use wal::{Change, Claim, ClaimId, Ranges};
 
 use super::roster::HUNG_MS;
 use super::status::{self, Reporter};
 use super::{
-    Appetite, Channel, Counter, Failure, Fault, Fetcher, Meter, OpenClaim, Outcome, Receipt, Seat,
-    Signal, Sink, Stage, Step,
+    Channel, Failure, Fetcher, Meter, OpenClaim, Outcome, Receipt, Seat, Signal, Sink, SinkName,
+    Stage, Step,
 };
 use crate::retry::{Backoff, Throttle};
 use crate::text::printable;
+pub(super) use doubt::Wish;
 
 /// How long a sink that is stopped waits for replies. Its successor finishes what is left.
 const LAST_REPLIES_MS: u64 = 3000;
 
 /// Until some have been seen.
 const USUAL_EVENT_BYTES: u64 = 1000;
-
-/// A sink's name and type. A claim belongs to the sink that has both.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SinkName {
-    /// As in the configuration.
-    pub name: String,
-    /// The short name of its type.
-    pub kind: String,
-}
 
 /// A sink at work on a channel.
 pub struct Delivery {
@@ -46,6 +41,8 @@ pub struct Delivery {
     seat: Seat,
     signal: Signal,
     stopping: Arc<AtomicBool>,
+    /// Until this is done, the books may not have what the sink inherits.
+    starting: Option<Receipt>,
     /// Taken from the channel, and not yet claimed.
     staged: Ranges,
     /// Whether the sink has been asked to flush since it last staged.
@@ -75,29 +72,16 @@ struct Open {
     is_retry: bool,
 }
 
-impl SinkName {
-    pub(super) fn owns(&self, claim: &Claim) -> bool {
-        claim.sink == self.name && claim.kind == self.kind
-    }
-}
-
 impl Delivery {
-    /// Puts `sink` to work, beginning with the claims that it left open.
+    /// Puts `sink` to work, once the [start](Channel::start) of `channel` is durable.
     pub fn new(channel: Channel, who: SinkName, sink: Box<dyn Sink>, seat: Seat) -> Delivery {
-        let claims = channel.view().state().claims.clone();
-        let own = claims.into_iter().filter(|(_, claim)| who.owns(claim));
-        let open = own.map(|(id, claim)| Open {
-            id,
-            claim,
-            receipt: None,
-            is_retry: true,
-        });
         let signal = seat.signal();
         channel.queue.inner.lock().sinks.push(signal.clone());
         seat.leave(channel.disk().ticks_ms());
         Delivery {
-            owner: format!("sink {} {}", who.kind, who.name),
-            open: open.collect(),
+            owner: who.owner(),
+            starting: Some(channel.commit(Vec::new())),
+            open: VecDeque::new(),
             meter: channel.meter_sink(&who.name),
             fetcher: Fetcher::new(channel.view()),
             reporter: Reporter::new(channel.view(), status::sink_subject(&who.name)),
@@ -133,13 +117,28 @@ impl Delivery {
         self.sink.time_to_stop()
     }
 
-    /// Delivers until it is stopped, or the channel is drained.
-    pub fn run(mut self) {
+    /// Delivers until it is stopped or the channel is drained, and then [closes](Sink::close) the sink.
+    pub fn run(mut self) -> Result<(), Failure> {
         while self.step().rest(&self.signal, &**self.channel.disk()) {}
+        self.sink.close()
     }
 
     /// Takes one step, and never waits for the log.
     pub fn step(&mut self) -> Step {
+        let stopping = self.stopping.load(Ordering::Relaxed);
+        let wait = |until| {
+            if stopping {
+                Step::Done
+            } else {
+                Step::Wait(until)
+            }
+        };
+        if is_under_way(&self.starting) {
+            return wait(None);
+        }
+        if self.starting.take().is_some() {
+            self.take_up_open_claims();
+        }
         let now = self.channel.disk().ticks_ms();
         let mut inner = self.channel.queue.inner.lock();
         let (draining, cramped) = (inner.draining, inner.cramped);
@@ -148,7 +147,6 @@ impl Delivery {
         if let Some(wish) = wish.filter(|wish| !wish.is_closed()) {
             let _ = wish.send(self.release_claims_in_doubt());
         }
-        let stopping = self.stopping.load(Ordering::Relaxed);
         if draining && self.channel.view().state().pending.is_empty() {
             return Step::Done;
         }
@@ -157,11 +155,7 @@ impl Delivery {
             .waiting_until(now)
             .max(self.seat.rests_until(now).filter(|_| self.open.is_empty()))
         {
-            return if stopping {
-                Step::Done
-            } else {
-                Step::Wait(Some(until))
-            };
+            return wait(Some(until));
         }
         let began_ms = self
             .awaits_since_ms
@@ -174,6 +168,17 @@ impl Delivery {
         });
         self.meter.busy_since(self.awaits_since_ms);
         step
+    }
+
+    fn take_up_open_claims(&mut self) {
+        let claims = self.channel.view().state().claims.clone();
+        let own = claims.into_iter().filter(|(_, claim)| self.who.owns(claim));
+        self.open.extend(own.map(|(id, claim)| Open {
+            id,
+            claim,
+            receipt: None,
+            is_retry: true,
+        }));
     }
 
     fn try_step(
@@ -279,27 +284,6 @@ impl Delivery {
             }
         }
         Ok(true)
-    }
-
-    /// How much the sink may take now, if anything. Claims in doubt must leave room in the channel
-    /// for the events that the other sinks of its group could deliver.
-    fn appetite(&self) -> Option<Appetite> {
-        let mut appetite = self.sink.appetite(&**self.channel.disk());
-        if let members @ 2.. = self.seat.members() as u64 {
-            let settings = &self.channel.queue.settings;
-            // Space is freed by whole segments, so claims hold more than their own bytes.
-            let by_bytes = settings
-                .limits
-                .max_bytes
-                .map(|bytes| bytes / 2 / self.event_bytes.max(1));
-            let capacity = settings.capacity.into_iter().chain(by_bytes).min();
-            let share = (capacity.unwrap_or(u64::MAX) / (members + 1)).max(1);
-            let claimed = self.open.iter().map(|open| open.claim.events.count()).sum();
-            appetite.events = appetite
-                .events
-                .min(share.checked_sub(claimed).filter(|&left| left > 0)?);
-        }
-        (self.open.len() < appetite.claims.max(1)).then_some(appetite)
     }
 
     /// Calls the sink, and commits what it decided.
@@ -419,95 +403,6 @@ impl Delivery {
         }
         self.open.pop_front();
         Ok(())
-    }
-
-    /// Gives up the claims that have been in doubt for longer than the sink's group allows.
-    fn hand_over_old_claims(&mut self) {
-        let age_ms = |open: &Open| {
-            self.channel
-                .disk()
-                .wall_ms()
-                .saturating_sub(open.claim.at_ms)
-        };
-        let limit = self.seat.in_doubt_timeout_ms();
-        if self
-            .open
-            .front()
-            .zip(limit)
-            .is_some_and(|(open, limit)| age_ms(open) >= limit)
-        {
-            self.hand_over();
-        }
-    }
-
-    /// Tells how many events that were. The claims of a sink that works are not in doubt.
-    fn release_claims_in_doubt(&mut self) -> u64 {
-        let waited_ms = self.awaits_since_ms.map_or(0, |since| {
-            self.channel.disk().wall_ms().saturating_sub(since)
-        });
-        if waited_ms >= HUNG_MS {
-            self.fail(&Fault::Silent.because("its destination does not answer"));
-        } else if self.open.front().is_some_and(|open| open.is_retry) {
-            self.set_back();
-        } else {
-            return 0;
-        }
-        self.hand_over()
-    }
-
-    fn hand_over(&mut self) -> u64 {
-        let mut events = 0;
-        for open in self.open.drain(..) {
-            events += open.claim.events.count();
-            self.voiding = Some(self.channel.void(open.id, &open.claim, true));
-        }
-        events
-    }
-
-    fn succeed(&mut self) {
-        self.backoff.reset();
-        self.seat.succeeded();
-        self.meter.succeed(self.channel.disk().wall_ms());
-        if let Some(change) = self.reporter.clear() {
-            self.channel.commit_soon(change);
-        }
-    }
-
-    /// Has the sink forget what is under way, and rest.
-    fn set_back(&mut self) {
-        self.sink.reset();
-        self.awaits_since_ms = None;
-        self.fetcher.release();
-        self.open.iter_mut().for_each(|open| open.is_retry = true);
-        self.channel
-            .queue
-            .release(&std::mem::take(&mut self.staged));
-        self.channel.set_staged(&self.who.name, 0);
-        let now = self.channel.disk().ticks_ms();
-        self.backoff.fail(now);
-        self.seat.failed(now);
-    }
-
-    fn fail(&mut self, failure: &Failure) {
-        // Until a retry has failed, the sink may well be able to tell.
-        if self.open.front().is_some_and(|open| open.is_retry) {
-            self.hand_over_old_claims();
-        }
-        self.set_back();
-        let text = format!(
-            "sink {:?} cannot deliver: {failure}. Its events stay in channel {:?}, and it keeps trying",
-            self.who.name,
-            self.channel.name()
-        );
-        let (fault, disk) = (Fault::of(&**failure), &**self.channel.disk());
-        self.meter.fail(fault, &text, disk.wall_ms());
-        self.meter.add(Counter::EventWriteFail, 1);
-        let lost_touch = matches!(fault, Fault::Unreachable | Fault::Silent);
-        self.meter
-            .add(Counter::ConnectionFailedCount, lost_touch.into());
-        if let Some(change) = self.reporter.fail(fault, &text, disk) {
-            self.channel.commit_soon(change);
-        }
     }
 }
 
