@@ -1,8 +1,8 @@
 //! A log shipping agent that runs Apache Flume configurations and delivers exactly once.
 //!
-//! Imports run one way: [`cli`], then [`agent`] and [`monitor`], then [`inspect`] and [`takeover`],
-//! then [`plan`], then the components
-//! ([`source`], [`interceptor`], [`selector`], [`sink`]), then [`channel`], then [`wal`].
+//! Imports run one way: [`cli`], [`agent`] and [`monitor`], [`inspect`], [`plan`], the components
+//! ([`source`], [`interceptor`], [`selector`], [`sink`]), [`channel`], [`wal`]. `docs/architecture.md`
+//! has the whole map.
 //!
 //! To add a type of your own, add it to a [`Registry`](plan::Registry) and call [`cli::main`].
 
@@ -12,6 +12,7 @@ pub mod channel;
 pub mod charset;
 pub mod cli;
 pub mod config;
+pub mod config_filter;
 pub mod escapes;
 pub mod event;
 mod foreign_file;

@@ -1,13 +1,13 @@
-//! The machine that the agent runs on: its names, as Java finds them, and its limits.
+//! The machine that the agent runs on: its names, as Java finds them, its limits and its environment.
 //!
-//! Each is looked up at its first use, as checking a configuration touches no network.
+//! A name is looked up at its first use, as checking a configuration touches no network.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, OsStr, OsString};
 use std::io;
 use std::mem::MaybeUninit;
 use std::net::IpAddr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -60,6 +60,16 @@ pub fn descriptors() -> usize {
         usize::try_from(allowed).unwrap_or(usize::MAX)
     });
     *ALLOWED
+}
+
+/// The environment's variable `name`, unless it is empty.
+pub fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// `path` from the working directory, or as it is if that is gone.
+pub fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
 /// The home that the user database gives this user, whatever `HOME` says.

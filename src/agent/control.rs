@@ -68,8 +68,8 @@ impl Asker {
         work: impl Future<Output = Result<T, Failure>>,
     ) {
         tokio::select! {
-        outcome = work => self.answer(outcome),
-        () = self.0.closed() => {}
+            outcome = work => self.answer(outcome),
+            () = self.0.closed() => {}
         }
     }
 

@@ -12,6 +12,7 @@ use wal::disk::{self, OsDisk};
 use wal::format::preamble::{self, Magic};
 
 use crate::inspect::remedy::{Launch, Place};
+use crate::machine::{absolute, variable};
 use crate::plan::{ChannelPlan, Plan, SourcePlan};
 use crate::text::path_component;
 
@@ -258,10 +259,6 @@ fn signature(root: &Path) -> Option<(Owner, Launch)> {
     preamble::unwrap(OWNER_MAGIC, &fs::read(&path).ok()?, &path).ok()?
 }
 
-fn variable(name: &str) -> Option<std::ffi::OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
-}
-
 /// The directory that systemd has made for this unit.
 pub(super) fn unit_directory() -> Option<PathBuf> {
     env::split_paths(&variable("STATE_DIRECTORY")?).next()
@@ -280,14 +277,11 @@ fn subfolder(dir: &Path, agent: &str, channel: &ChannelPlan, what: &str) -> Path
     absolute(dir).join(format!("flume-wal.{agent}.{channel}.{what}"))
 }
 
-fn absolute(path: &Path) -> PathBuf {
-    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
-}
-
 /// The name of the file system under `path`, if it is one that does not outlast a reboot or a container.
 pub fn volatile_file_system(path: &Path) -> Option<&'static str> {
-    match rustix::fs::statfs(path).ok()?.f_type {
+    match rustix::fs::statfs(path).ok()?.f_type as u32 {
         0x0102_1994 => Some("tmpfs"),
+        0x8584_58f6 => Some("ramfs"),
         0x794c_7630 => Some("overlayfs"),
         _ => None,
     }

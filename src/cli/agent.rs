@@ -8,7 +8,7 @@ use tracing::Level;
 
 use super::java::JavaArguments;
 use super::target::{Configuration, Loaded};
-use super::{Verdict, complain};
+use super::{Verdict, complain, say};
 use crate::agent::{Agent, Loader, Owner};
 use crate::channel::Failure;
 use crate::config::Severity;
@@ -16,6 +16,8 @@ use crate::inspect::Probe;
 use crate::inspect::remedy::Place;
 use crate::monitor::{self, Subject, flume_env};
 use crate::plan::{Plan, Registry};
+
+pub const DRY_RUN: &str = "the configuration has no error; nothing was started or stopped";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -124,7 +126,7 @@ pub fn run(arguments: &Arguments, registry: &Registry, purpose: Purpose) -> Verd
     let texts = loader.read()?;
     let (plan, owner) = loader.plan(&texts)?;
     if arguments.dryrun {
-        return Ok(true);
+        return say(DRY_RUN).map(|()| true);
     }
 
     // As in `-Dflume.root.logger=WARN,console`.

@@ -29,7 +29,7 @@ const QUIET_WAIT: Duration = Duration::from_secs(3);
 struct Common {
     #[command(flatten)]
     store: StoreArguments,
-    /// The channel; `skip`, `release` and `requeue` need it only if there are several
+    /// The channel [default: the only one]
     #[arg(long, value_name = "NAME")]
     channel: Option<String>,
     /// Say what would be done, and change nothing
@@ -77,7 +77,7 @@ pub struct Requeue {
 }
 
 #[derive(Args)]
-#[command(mut_arg("channel", |channel| channel.required(true)))]
+#[command(mut_arg("channel", |channel| channel.required(true).help("The channel")))]
 #[command(group = ArgGroup::new("which").args(["all", "events", "limit", "reason", "export"]).multiple(true).required(true))]
 pub struct Purge {
     #[command(flatten)]
@@ -93,7 +93,7 @@ pub struct Purge {
 }
 
 #[derive(Args)]
-#[command(mut_arg("channel", |channel| channel.required(true)))]
+#[command(mut_arg("channel", |channel| channel.required(true).help("The channel")))]
 pub struct Move {
     #[command(flatten)]
     common: Common,

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 use serde::Serialize;
+use serde_json::json;
 use wal::{FRAME_BYTES, LogView, Ranges, Sequence};
 
 use super::choice::LetterArguments;
 use super::target::StoreArguments;
 use super::{Verdict, complain, say};
 use crate::channel::{Failure, Fetcher};
-
 use crate::plan::Registry;
-use crate::text::{printable, printable_json};
+use crate::text::{counted, printable, printable_json};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -132,10 +132,17 @@ fn tell_reasons(
         let (events, _) = reasons.entry(&why.reason).or_insert((0, range.start));
         *events += range.end - range.start;
     }
-    reasons.into_iter().try_for_each(|(reason, (events, first))| match json {
-true => say(serde_json::json!({"channel": channel, "reason": reason, "events": events, "first": first})),
-false => say(printable(format!("{channel}: {events} dead letters, from number {first}: {reason}").as_bytes())),
-})
+    for (reason, (events, first)) in reasons {
+        let letters = counted(events, "dead letter");
+        let text = format!("{channel}: {letters}, from number {first}: {reason}");
+        let row = json!({"channel": channel, "reason": reason, "events": events, "first": first});
+        say(if json {
+            printable_json(row.to_string())
+        } else {
+            printable(text.as_bytes())
+        })?;
+    }
+    Ok(())
 }
 
 /// Writes the `wanted` events of `channel`, and tells what could not be read.

@@ -40,7 +40,7 @@ pub fn run(mut arguments: Arguments, registry: &Registry) -> Verdict {
     .survey()?;
     (FlumeChannel::all_of(&plan).iter()).try_for_each(FlumeChannel::refuse_if_in_use)?;
     if arguments.dryrun {
-        return Ok(true);
+        return say(agent::DRY_RUN).map(|()| true);
     }
 
     stop_agent(&home)?;

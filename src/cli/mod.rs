@@ -73,6 +73,7 @@ enum Command {
     Move(amend::Move),
     /// Stop the agent, deliver all, and leave things so that Flume goes on from there
     #[command(args_override_self = true)]
+    #[command(mut_arg("drain", |it| it.hide(true)), mut_arg("no_reload_conf", |it| it.hide(true)))]
     Handback(agent::Arguments),
     /// Write the manual pages
     Man(manual::Man),

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::target::Configuration;
-use super::{Verdict, report};
+use super::target::{Configuration, Target};
+use super::{Verdict, complain, report};
 use crate::agent::{Home, Seek, store};
 use crate::channel::Failure;
 use crate::inspect::Survey;
@@ -62,6 +62,19 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Verdict {
     let sources: Vec<_> = plan.sources.iter().filter(is_wanted).collect();
     if sources.is_empty() {
         return Err("the agent has no such source".into());
+    }
+    let target = Target {
+        specs: home.logs(&plan),
+        ..Target::at(home.clone())
+    };
+    match target.survey() {
+        // Only `--set` is of use before the first start.
+        Err(why) if arguments.reset.is_some() => return Err(why),
+        Err(why) => complain(format_args!(
+            "note: {}",
+            printable(why.to_string().as_bytes())
+        )),
+        Ok(_) => {}
     }
     let mut files = list(&plan, &home, &sources)?;
     if let Some(path) = arguments.reset.as_ref().or(arguments.set.as_ref()) {

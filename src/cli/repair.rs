@@ -26,7 +26,7 @@ pub struct VerifyArguments {
 pub struct RepairArguments {
     #[command(flatten)]
     verify: VerifyArguments,
-    /// Declare that this channel's absent log is gone for good, with any events in it
+    /// Declare that this channel's absent log is gone for good, with any events and positions in it
     #[arg(long, value_name = "CHANNEL")]
     forget: Vec<String>,
     /// Say what would be done, and change nothing
@@ -84,7 +84,7 @@ pub fn repair(arguments: &RepairArguments, registry: &Registry) -> Verdict {
     let mut done = Vec::new();
     for name in &arguments.forget {
         forget(&target, &mut survey, name, is_dry)?;
-        done.push(format!("the absent log of channel {name:?} {is} forgotten"));
+        done.push(format!("the absent log of channel {name:?} {is} forgotten, and with it any positions that only it had, so its sources may read their files again"));
     }
     let verified = inspect::verify(&target.home.root, &target.specs, &survey)?;
     let channels = outcomes(&target, &survey, &verified);

@@ -13,6 +13,7 @@ use crate::channel::Failure;
 use crate::config::{CONF_DIR, Finding, Severity};
 use crate::inspect::Survey;
 use crate::inspect::remedy::Launch;
+use crate::machine::absolute;
 use crate::monitor::flume_env::{self, HOME_OPTION};
 use crate::plan::{self, Plan, Registry, Request};
 
@@ -174,18 +175,17 @@ impl Configuration {
                 .iter()
                 .map(|(name, value)| format!("-D{name}={value}").into()),
         );
-        let absolute = |path: &Path| {
-            std::path::absolute(path)
-                .unwrap_or(path.into())
-                .into_os_string()
-        };
         Launch {
             agent: plan.agent.clone(),
             user: rustix::process::geteuid().as_raw(),
             unit: crate::agent::systemd::unit(),
             variables: variables_in(texts),
-            directory: absolute(Path::new(".")),
-            files: self.files.iter().map(|file| absolute(file)).collect(),
+            directory: absolute(Path::new(".")).into(),
+            files: self
+                .files
+                .iter()
+                .map(|file| absolute(file).into())
+                .collect(),
             options,
             withheld: withheld.into_iter().map(|(name, _)| name).collect(),
         }

@@ -69,10 +69,17 @@ impl Findings {
         Invalid(())
     }
 
-    /// Whether any finding is an error.
-    pub fn has_errors(&self) -> bool {
-        let findings = self.0.borrow();
-        findings.iter().any(|f| f.severity == Severity::Error)
+    /// Fails if any finding is an error.
+    pub fn check(&self) -> Result<(), Invalid> {
+        match self
+            .0
+            .borrow()
+            .iter()
+            .any(|f| f.severity == Severity::Error)
+        {
+            true => Err(Invalid(())),
+            false => Ok(()),
+        }
     }
 
     /// The findings in the order of their lines, each once.

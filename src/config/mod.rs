@@ -3,21 +3,17 @@
 //! Nothing here knows any component; [`crate::plan`] puts the two together.
 
 mod choice;
-mod filter;
 mod finding;
 mod properties;
 mod property;
 mod settings;
-mod substitution;
 mod suggestion;
 
 pub(crate) use choice::choices;
-pub use filter::{Filter, TYPES as FILTER_TYPES};
 pub use finding::{Finding, Findings, Invalid, Origin, Severity};
 pub use properties::{Entry, parse};
 pub use property::{Declaration, Property, Value};
 pub use settings::Settings;
-pub use substitution::substitute;
 pub use suggestion::nearest;
 
 /// The name under which `--conf` is among the `-D` options.

@@ -246,7 +246,7 @@ mod tests {
     fn a_malformed_escape_is_an_error_on_its_line() {
         let findings = Findings::default();
         parse("a.conf", b"a=1\nb=C:\\users", &findings);
-        assert!(findings.has_errors());
+        assert!(findings.check().is_err());
         assert_eq!(findings.into_sorted()[0].origin.as_ref().unwrap().line, 2);
     }
 

@@ -86,6 +86,11 @@ pub trait Value: Sized {
     fn fallback() -> Option<(Self, &'static str)> {
         None
     }
+
+    /// What is probably not meant about a text that it accepts, and the remedy.
+    fn doubt(_text: &str) -> Option<(&'static str, &'static str)> {
+        None
+    }
 }
 
 impl Value for String {
@@ -100,6 +105,14 @@ impl Value for PathBuf {
             return Err("a path".into());
         }
         Ok(text.into())
+    }
+
+    fn doubt(text: &str) -> Option<(&'static str, &'static str)> {
+        match text.as_bytes() {
+            [b'"' | b'\'', ..] => Some(("its quotes are part of the path", "remove them")),
+            [b'~', b'/', ..] => Some(("`~` is not the home directory here", "write `${env:HOME}`")),
+            _ => None,
+        }
     }
 }
 

@@ -216,6 +216,10 @@ impl<'a> Settings<'a> {
     fn value<T: Value>(&self, entry: &Entry) -> Result<T, Invalid> {
         let (at, key) = (Some(&entry.origin), &entry.key);
         let before_remark = self.check_text(entry)?;
+        if let Some((doubt, remedy)) = T::doubt(&entry.value) {
+            self.findings
+                .warn(at, format!("`{key}`: {doubt}, as in Flume"), remedy);
+        }
         let expected = match T::parse(&entry.value) {
             Ok(value) => return Ok(value),
             Err(expected) => entry.redact(expected),

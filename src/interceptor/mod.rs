@@ -4,6 +4,7 @@ mod chain;
 mod fixed;
 mod host;
 pub mod json;
+mod json_scan;
 mod regex_extractor;
 mod regex_filter;
 mod remove_header;

@@ -25,6 +25,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::channel::Failure;
+use crate::machine::variable;
 use class_path::ClassPath;
 use jvm::Jvm;
 pub use link::Class;
@@ -102,8 +103,4 @@ fn launcher() -> Result<PathBuf, String> {
     let mut found = std::env::split_paths(&path).flat_map(|dir| dir.join("java").canonicalize());
     (found.find(|java| java.is_file()))
         .ok_or_else(|| "there is no `java` on the PATH, and JAVA_HOME is not set".into())
-}
-
-fn variable(name: &str) -> Option<OsString> {
-    std::env::var_os(name).filter(|value| !value.is_empty())
 }

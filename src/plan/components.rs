@@ -113,7 +113,7 @@ pub fn listed<'a>(
             settings.warn(
                 key,
                 message,
-                "define it or remove it; names are separated by blanks alone",
+                "define it or remove it; names have no quotes, and are separated by blanks alone",
             );
             return None;
         }

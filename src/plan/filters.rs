@@ -7,7 +7,8 @@ use regex::{Captures, Regex};
 
 use super::components::{FILTERS, listed};
 use super::registry::{self, Registry};
-use crate::config::{Entry, Filter, Findings, Settings};
+use crate::config::{Entry, Findings, Settings};
+use crate::config_filter::Filter;
 
 /// `${name['KEY']}`, with either kind of quote or none.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {

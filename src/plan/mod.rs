@@ -8,6 +8,7 @@ mod kafka_channel;
 mod reference;
 mod registry;
 mod sink_groups;
+mod substitution;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -131,10 +132,7 @@ impl Plan {
         }
         let all = Settings::new(&entries, &findings).with_system(request.system);
         let plan = agent.and_then(|agent| components::plan(&agent, &all.under(&agent), registry));
-        (
-            plan.ok().filter(|_| !findings.has_errors()),
-            findings.into_sorted(),
-        )
+        (findings.check().and(plan).ok(), findings.into_sorted())
     }
 
     /// The group of the sink with this index.
@@ -214,7 +212,7 @@ fn entries(
     for (file, text) in later {
         entries.extend(config::parse(file, text, findings));
     }
-    config::substitute(&mut entries, request.system, findings);
+    substitution::substitute(&mut entries, request.system, findings);
     entries
 }
 
@@ -258,6 +256,8 @@ fn choose_agent(
     let file = request.file;
     let agent = match (request.agent, agents.first()) {
         (_, None) => {
+            // A file that cannot be read may well define one.
+            findings.check()?;
             let remedy = "list an agent's components, as in `a1.sources = r1`, `a1.channels = c1` and `a1.sinks = k1`";
             return Err(findings.error(None, format!("{file} defines no agent"), remedy));
         }

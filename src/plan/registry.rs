@@ -1,9 +1,8 @@
 //! The types that a configuration can name.
 
 use crate::channel::{self, ChannelSettings, Sharing};
-use crate::config::{
-    self, Component, Declaration, Filter, Invalid, Property, Settings, Value, nearest,
-};
+use crate::config::{Component, Declaration, Invalid, Property, Settings, Value, nearest};
+use crate::config_filter::{self, Filter};
 use crate::interceptor::{self, Interceptor};
 use crate::java::{self, Class, Java};
 use crate::selector::{self, Selector};
@@ -54,7 +53,7 @@ impl Default for Registry {
             .concat(),
             sinks: sink::TYPES.to_vec(),
             processors: sink::processors::TYPES.to_vec(),
-            filters: config::FILTER_TYPES.to_vec(),
+            filters: config_filter::TYPES.to_vec(),
             java: Java::default(),
         }
     }

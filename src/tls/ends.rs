@@ -31,7 +31,7 @@ pub struct Client(Renewed<ClientConfig>);
 pub fn provider() -> Arc<CryptoProvider> {
     #[expect(
         deprecated,
-        reason = "ring has no post-quantum exchange, but builds with only a C compiler"
+        reason = "only for its lack of a post-quantum exchange; S3 and key stores use ring too"
     )]
     let provider = rustls::crypto::ring::default_provider();
     // It fails only if one is installed already.

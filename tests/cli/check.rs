@@ -71,3 +71,17 @@ fn bad_usage_exits_2_and_a_missing_file_or_store_exits_1() {
         assert!(said.code == 1 && said.err.contains(why), "{said:?}");
     }
 }
+
+#[test]
+fn a_path_that_is_written_as_for_a_shell_gets_a_warning() {
+    let dir = Scratch::new();
+    for (path, warning) in [
+        ("\"out\"", "its quotes"),
+        ("~/out", "not the home directory"),
+    ] {
+        let text = format!("{SEQ}a1.sinks.k1.sink.directory = {path}");
+        fs::write(dir.join("a.conf"), text).unwrap();
+        let said = run(&dir, "check -f a.conf");
+        assert!(said.code == 0 && said.out.contains(warning), "{said:?}");
+    }
+}

@@ -3,6 +3,7 @@
 mod check;
 mod examples;
 mod kafka;
+mod layers;
 mod offsets;
 mod reference;
 mod stores;

@@ -24,6 +24,11 @@ fn a_position_is_listed_and_can_be_set_whether_or_not_the_agent_runs() {
     let path = flow.input.path().to_str().unwrap().to_owned();
     fs::write(&path, "a\nb\nc\n").unwrap();
     assert_eq!(position_and_lag(&flow.agent), (0, 6));
+    let early = flow.agent.run("offsets", &["--reset", &path]);
+    assert!(
+        early.code == Some(1) && early.stderr.contains("there is no store"),
+        "{early:?}"
+    );
     flow.agent.drain();
     assert_eq!(position_and_lag(&flow.agent), (6, 0));
 

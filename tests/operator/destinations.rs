@@ -95,7 +95,7 @@ fn an_event_that_a_sink_never_gets_past_is_shown_and_skipped() {
     let finding = site.finding("dead_letters", "note");
     assert!(
         site.paste(&finding, "--reasons")
-            .contains("1 dead letters, from number 3: skipped")
+            .contains("1 dead letter, from number 3: skipped")
     );
     site.agent
         .configure(&site.flow("", &site.output.properties()));

@@ -121,7 +121,7 @@ fn no_name_and_no_event_can_drive_the_terminal() {
     );
     said.push(site.paste(&site.finding("dead_letters", "note"), "requeue"));
     assert!(
-        said[5].contains("1 dead letters were requeued"),
+        said[5].contains("1 dead letter was requeued"),
         "{said:?} {finding}"
     );
     for text in said {

@@ -105,7 +105,7 @@ fn claims_are_not_given_up_unasked() {
     );
     assert!(
         site.paste(&finding, " move ")
-            .contains("counted as possible repeats")
+            .contains("counted among the possible repeats")
     );
 }
 

@@ -13,6 +13,7 @@ use wal::{Change, Entry, LogId, LogSpec, Owned, Ranges, Round, State, Store, Upd
 
 use crate::channel::{Channel, Failure, Receipt, status};
 use crate::plan::Plan;
+use crate::text::counted;
 use travel::Way;
 
 /// The reason of the dead letters that `skip` makes.
@@ -102,19 +103,29 @@ impl Action {
     /// Says what it has done, or in a dry run would do.
     pub fn tell(&self, effect: Effect, is_dry: bool) -> String {
         let (what, done) = match self {
-            Action::Skip { .. } => ("pending events", "made dead letters".into()),
-            Action::Release(_) => ("claimed events", "released".into()),
-            Action::Requeue { .. } => ("dead letters", "requeued".into()),
-            Action::Purge(_) => ("dead letters", "purged".into()),
-            Action::Move { to, .. } => ("events", format!("moved to channel {to:?}")),
+            Action::Skip { .. } if effect.events == 1 => {
+                ("pending event", "made a dead letter".into())
+            }
+            Action::Skip { .. } => ("pending event", "made dead letters".into()),
+            Action::Release(_) => ("claimed event", "released".into()),
+            Action::Requeue { .. } => ("dead letter", "requeued".into()),
+            Action::Purge(_) => ("dead letter", "purged".into()),
+            Action::Move { to, .. } => ("event", format!("moved to channel {to:?}")),
         };
-        let (were, events) = (if is_dry { "would be" } else { "were" }, effect.events);
-        let mut told = format!("{events} {what} {were} {done}");
-        if matches!(self, Action::Skip { .. }) && events == 0 {
+        let were = |events, what| match events {
+            _ if is_dry => counted(events, what) + " would be",
+            1 => counted(events, what) + " was",
+            _ => counted(events, what) + " were",
+        };
+        let mut told = format!("{} {done}", were(effect.events, what));
+        if matches!(self, Action::Skip { .. }) && effect.events == 0 {
             told += "; none of them is pending now, as a sink delivers what it has staged before it stops";
         }
         if let events @ 1.. = effect.possible_repeats {
-            told += &format!("; {events} events {were} counted as possible repeats");
+            told += &format!(
+                "; {} counted among the possible repeats",
+                were(events, "event")
+            );
         }
         if let events @ 1.. = effect.rejected_again {
             told += &format!("; an interceptor rejected {events} again");
@@ -308,11 +319,13 @@ impl Decision {
         self.give_up(state, |sink| holders.contains(sink));
         match holders.first().filter(|_| !may_release) {
 Some(sink) => Err(format!(
-"sink {sink:?} has claimed some of these events, and may have delivered them; nothing was changed. \
+                "sink {sink:?} has claimed some of these events, and may have delivered them; nothing was changed. \
                  With --release its claims are given up, and {} events may then arrive twice",
-self.effect.possible_repeats).into()),
-None => Ok(()),
-}
+                self.effect.possible_repeats
+            )
+            .into()),
+            None => Ok(()),
+        }
     }
 
     /// A letter that was rejected on its way in has not been masked or routed, so it must travel.

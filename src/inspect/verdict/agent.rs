@@ -17,14 +17,22 @@ pub(super) fn findings(case: Case) -> Vec<Finding> {
 }
 
 fn stopped(case: Case) -> Finding {
-    let summary = "the agent is not running".into();
+    let launch = case.place.launch.clone().unwrap_or_default();
+    let is_drained = launch.options.contains(&"--drain".into())
+        && (case.report.channels.iter()).all(|own| !own.configured || own.pending_events == 0);
+    let (severity, summary) = match is_drained {
+        true => (
+            Severity::Note,
+            "the agent ran with --drain, and has left nothing pending",
+        ),
+        false => (Severity::Warning, "the agent is not running"),
+    };
     let finding = Finding::new(
         Cause::AgentStopped,
-        Severity::Warning,
-        summary,
+        severity,
+        summary.into(),
         RISK_AT_INTAKE,
     );
-    let launch = case.place.launch.clone().unwrap_or_default();
     if let Some(unit) = launch.unit {
         return finding.remedy("Start it", format!("systemctl start {}", shell_word(unit)));
     }

@@ -7,7 +7,7 @@ use crate::channel::Fault;
 use crate::channel::status::STUCK_MS;
 use crate::inspect::show::{count, rate, span};
 use crate::inspect::{ChannelReport, Status};
-use crate::text::{path_component, shell_word};
+use crate::text::{counted, path_component, shell_word};
 
 /// A sink that takes no more than this many times what comes is not catching up.
 const CATCHING_UP: f64 = 1.1;
@@ -34,7 +34,7 @@ fn absent(case: Case, channel: &ChannelReport) -> Option<Finding> {
         ),
         false => (
             "Its events are safe if it comes back. Until then the agent does not start.",
-            "If it is gone for good, give up its events",
+            "If it is gone for good, give up its events and its sources' positions, so that files may be read again",
         ),
     };
     let forget = case.place.command("repair", &[("forget", name)]);
@@ -300,8 +300,8 @@ fn dead_letters(case: Case, channel: &ChannelReport) -> Option<Finding> {
         }
         None => {
             let first = detail.first_reason.as_ref()?;
-            let summary =
-                format!("channel {name:?} keeps {held} dead letters; of the first: {first}");
+            let letters = counted(channel.dead_letters, "dead letter");
+            let summary = format!("channel {name:?} keeps {letters}; of the first: {first}");
             let risk = "None: they are kept until you requeue or purge them.";
             Finding::new(Cause::DeadLetters, Severity::Note, summary, risk)
         }

@@ -1,6 +1,6 @@
 //! Checks a JSON text and finds some of its fields, in one pass.
 
-use super::scan::{Key, Scanner};
+use crate::interceptor::json_scan::{Key, Scanner};
 
 /// The paths of the wanted fields, as a tree.
 #[derive(Default)]

@@ -1,18 +1,17 @@
 //! The `json` interceptor.
 
 pub mod fields;
-pub(super) mod scan;
 mod time;
 
 use std::borrow::Cow;
 
 use jiff::tz::TimeZone;
 
+use super::json_scan::content;
 use super::{Interceptor, Passed, Refusals, Rejected, preserve_existing, set_header};
 use crate::config::{Component, Invalid, Property, Settings, Value, choices};
 use crate::event::{Batch, Values};
 use fields::Paths;
-use scan::content;
 use time::Format;
 
 const HEADERS: Property<Path> = Property::new(

@@ -9,7 +9,7 @@ use mlua::{
 use serde_json::Value as Json;
 
 use crate::event::MAX_EVENT_BYTES;
-use crate::interceptor::json::scan::{Key, Scanner, content};
+use crate::interceptor::json_scan::{Key, Scanner, content};
 
 /// As deep as serde_json reads. A table that holds itself comes to this too.
 const MAX_DEPTH: usize = 128;

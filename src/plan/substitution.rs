@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Entry, Findings};
+use crate::config::{Entry, Findings};
 use crate::java_time::{DatePattern, Dialect};
 
 /// How deep references may nest. It also ends a reference to itself.
@@ -154,7 +154,10 @@ mod tests {
         let findings = Findings::default();
         let mut entries = crate::config::parse("a.conf", text.as_bytes(), &findings);
         substitute(&mut entries, &system.collect(), &findings);
-        (!findings.has_errors()).then(|| entries.pop().unwrap().value)
+        findings
+            .check()
+            .is_ok()
+            .then(|| entries.pop().unwrap().value)
     }
 
     #[test]

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::{Component, Property};
 use crate::charset::{BadBytes, Charset};
+use crate::config::{Component, Property};
 
 /// Gives the value of a key, or says why there is none. The reason never holds a value.
 pub type Filter = Box<dyn Fn(&str) -> Result<String, String>>;
