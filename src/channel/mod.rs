@@ -117,6 +117,15 @@ impl Channel {
         self.book(changes, freed, 0)
     }
 
+    /// Counts possible repeats that no claim stands for.
+    pub fn count_repeats(&self, possible_repeats: u64) {
+        let id = self.next_claim();
+        self.commit(vec![Change::Void {
+            id,
+            possible_repeats,
+        }]);
+    }
+
     /// Commits `change` with the next round, or within 100 ms.
     pub fn commit_soon(&self, change: Change) -> Receipt {
         self.book(

@@ -201,11 +201,7 @@ impl Stage<'_> {
     /// Counts events that are staged again and may have arrived all the same, for a sink that
     /// claims them only after they have. Like a note, it counts even if the call fails.
     pub fn count_repeats(&self, possible_repeats: u64) {
-        let id = self.channel.next_claim();
-        self.channel.commit(vec![Change::Void {
-            id,
-            possible_repeats,
-        }]);
+        self.channel.count_repeats(possible_repeats);
     }
 
     /// What this sink has stored.

@@ -119,6 +119,13 @@ impl Batch {
         self.headers.insert(name.into(), column);
     }
 
+    /// Gives the header `from`, if there is one, the name `to`.
+    pub fn rename_header(&mut self, from: &str, to: &str) {
+        if let Some(column) = self.headers.remove(from) {
+            self.set_header(to, column);
+        }
+    }
+
     /// Removes the headers whose names `keep` refuses.
     pub fn retain_headers(&mut self, mut keep: impl FnMut(&str) -> bool) {
         self.headers.retain(|name, _| keep(name));

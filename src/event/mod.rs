@@ -22,6 +22,8 @@ pub const MAX_EVENT_BYTES: usize = 16 << 20;
 /// A header that no output shows. It tells where an event was read, so that no sink writes it back
 /// there.
 pub const ORIGIN: &str = "\0origin";
+/// Its name on the way to another flume-wal, under which it is encoded like any header.
+pub const ORIGIN_IN_TRANSIT: &str = "\0origin in transit";
 
 /// The wall clock, in milliseconds since 1970.
 pub fn now_ms() -> u64 {

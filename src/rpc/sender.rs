@@ -18,7 +18,7 @@ use super::parcels::{Parcel, pack};
 use super::window::{SLOW, Window};
 use super::{Answer, Control, Limits, Reply, SessionId, Status, Target};
 use crate::channel::{Appetite, Failure, Fault, Outcome, Signal};
-use crate::event::Batch;
+use crate::event::{Batch, ORIGIN, ORIGIN_IN_TRANSIT};
 use crate::text::printable;
 
 /// The most parcels in flight, however small.
@@ -194,10 +194,15 @@ impl Sender {
         batches: impl Iterator<Item = (Sequence, &'a Batch)>,
         mut limits: Limits,
     ) -> Vec<Parcel> {
-        if self.was_ours == Some(true) {
-            limits.bytes = limits.bytes.min(self.window.call_bytes() as u64);
+        if self.was_ours != Some(true) {
+            return pack(batches, limits);
         }
-        pack(batches, limits)
+        limits.bytes = limits.bytes.min(self.window.call_bytes() as u64);
+        let mut batches = Vec::from_iter(batches.map(|(first, batch)| (first, batch.clone())));
+        for (_, batch) in &mut batches {
+            batch.rename_header(ORIGIN, ORIGIN_IN_TRANSIT);
+        }
+        pack(batches.iter().map(|(first, batch)| (*first, batch)), limits)
     }
 
     /// Why the receiver, which has `limits`, can never take `parcel`, if that is so.

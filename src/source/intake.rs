@@ -10,7 +10,7 @@ use super::lineage::{inheritance, without_lineage};
 use super::{Receipt, Saved, Signal, Source, Stopped};
 use crate::channel::status::{INTERCEPTORS, Reporter, source_subject};
 use crate::channel::{Counter, Failure, Fault, Inlet, Meter, Recall, Routed, Target};
-use crate::event::Batch;
+use crate::event::{Batch, ORIGIN, ORIGIN_IN_TRANSIT};
 use crate::interceptor::Chain;
 use crate::retry::{Backoff, Throttle};
 use crate::selector::Selector;
@@ -184,6 +184,11 @@ impl Intake {
         self.inlet.backlog()
     }
 
+    /// Counts events that it knows may be read twice.
+    pub fn count_repeats(&self, possible_repeats: u64) {
+        self.inlet.keeper().count_repeats(possible_repeats);
+    }
+
     /// Hands over `put`. Puts become durable in order, so only a source that has somebody to
     /// answer needs the receipt. It blocks while too much is in flight, as with a full channel.
     pub fn put(&self, put: Put) -> Result<Receipt, Stopped> {
@@ -226,7 +231,8 @@ impl Intake {
             (batch, Rejection { reason, origin })
         };
         let (mut routed, mut dead) = (Vec::new(), Vec::from_iter(rejected.into_iter().map(reject)));
-        for batch in put.batches {
+        for mut batch in put.batches {
+            batch.rename_header(ORIGIN_IN_TRANSIT, ORIGIN);
             let mut passage = self.interceptors.enter(batch, &[]);
             self.insist(|| passage.finish(), &recall).await;
             for batch in passage.passed {

@@ -4,6 +4,7 @@ use harness::{Readback, Tally, scaled, wait_until, while_feeding};
 
 use crate::cluster::CLUSTER;
 use crate::judge::{Topic, assert_each_once};
+use crate::relay::{self, Mishap};
 use crate::site::{FILE, Site, Slow, source};
 
 fn collector(topic: &Topic, more: &str, channel: &str) -> Site {
@@ -29,6 +30,9 @@ fn assert_shared_exactly(sites: &[Site], sent: u64) {
     let mut tally = Tally::new(sent);
     sites.iter().for_each(|site| site.output.add_to(&mut tally));
     assert_each_once(&tally);
+    for site in sites {
+        assert_eq!(site.agent.books("c1").possible_repeats, 0);
+    }
 }
 
 #[test]
@@ -112,4 +116,30 @@ fn a_copy_of_a_stopped_store_is_a_member_of_its_own() {
             .iter()
             .all(|site| !site.agent.log().contains("Fenced"))
     );
+}
+
+#[test]
+fn what_another_member_has_read_again_is_counted_once_the_dead_one_is_back() {
+    let (topic, relay) = (CLUSTER.judge.create("overlap", "1"), CLUSTER.relay());
+    let brief = "kafka.consumer.session.timeout.ms = 6000";
+    let mut dead = Site::new(&source(&relay.address(), "overlap", brief), FILE);
+    let mut heir = collector(&topic, "", "type = file");
+    topic.append(0..5);
+    dead.agent.start();
+    wait_until("the group has heard", || topic.lag("overlap") == 0);
+    relay.spoil(relay::OFFSET_COMMIT, Mishap::Swallow, true, || {
+        topic.append(5..12)
+    });
+    dead.agent.kill();
+    relay.heal();
+    let unheard = dead.agent.books("c1").accepted_events - 5;
+    assert!(unheard > 0);
+
+    heir.agent.start();
+    heir.wait_until_settled(7);
+    for _ in 0..2 {
+        dead.agent.drain();
+        assert_eq!(dead.agent.books("c1").possible_repeats, unheard);
+    }
+    assert_eq!(heir.agent.books("c1").possible_repeats, 0);
 }

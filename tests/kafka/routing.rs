@@ -231,6 +231,29 @@ fn a_whole_event_does_not_go_back_to_the_topic_of_an_earlier_hop() {
 }
 
 #[test]
+fn an_event_does_not_go_back_to_its_topic_after_an_avro_or_a_thrift_hop() {
+    let broker = &CLUSTER.judge.broker;
+    for kind in ["avro", "thrift"] {
+        let [from, to] =
+            ["in", "out"].map(|end| CLUSTER.judge.create(&format!("{kind}-{end}"), "1"));
+        let (port, whole) = (harness::Port::free(), "useFlumeEventFormat = true");
+        let mut collector = Site::new(&port.source(kind), &sink(broker, &to.name, whole));
+        collector.agent.start();
+        from.produce("plain", [Record::of("a")]);
+        Site::new(&source(broker, &from.name, ""), &port.sink(kind))
+            .agent
+            .drain();
+        collector.wait_until_settled(1);
+        assert_eq!(from.values(), ["a"]);
+        let passed = to.values();
+        assert!(
+            passed.len() == 1 && !passed[0].contains("origin"),
+            "{passed:?}"
+        );
+    }
+}
+
+#[test]
 fn deleting_one_topic_does_not_hold_up_another() {
     let mut site = ship("day-%{day}", "", &["a day=1"]);
     CLUSTER.judge.order("delete day-1");

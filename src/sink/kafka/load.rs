@@ -85,7 +85,6 @@ struct Wanted {
 
 struct WantedTopic {
     name: String,
-
     is_configured: bool,
     highest_partition: i32,
 }

@@ -79,7 +79,6 @@ struct Kafka {
     /// The most events in the next claim.
     window: u64,
     due_ms: Option<u64>,
-
     /// Lets the consumer of a Kafka channel see that this has ended.
     _alive: Arc<()>,
 }

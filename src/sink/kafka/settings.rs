@@ -212,7 +212,6 @@ fn assemble(settings: &Settings, router: Router) -> Result<Kafka, Invalid> {
         was_fenced: false,
         window: CLAIM_EVENTS,
         due_ms: Some(0),
-
         _alive: Arc::default(),
     })
 }

@@ -6,6 +6,7 @@
 mod ledger;
 mod member;
 mod offsets;
+mod overlaps;
 mod reader;
 mod records;
 mod settings;
@@ -28,6 +29,8 @@ use topics::Topics;
 /// The key of the name under which it is a member. With that it gets its partitions back at once
 /// after a kill, where a stranger would wait for the dead member's session to end.
 const MEMBER: &str = "member";
+/// The key of the name in its commits. Unlike a member's, it stays when the source leaves the group.
+const READER: &str = "reader";
 /// The key of its group and topics, by which it knows its state after it was renamed.
 const SUBSCRIPTION: &str = "subscription";
 /// The key of the time at which a channel's consumer first had those.
@@ -93,11 +96,11 @@ impl Source for Kafka {
         if let Some(upstream) = self.upstream.as_ref().filter(|_| intake.draining()) {
             pause(intake, None, &upstream.is_written);
         }
-        let mut checks_range = false;
+        let (reader, mut checks_range) = (name(intake, READER)?, false);
         while !intake.signal().is_stopped() {
-            let instance = self.instance(intake)?;
+            let instance = (self.instance.clone()).map_or_else(|| name(intake, MEMBER), Ok)?;
             let member = Member::new(&self.client, &self.group, &instance, intake.signal())?;
-            let ended = Reader::new(self, intake, member, checks_range).run()?;
+            let ended = Reader::new(self, intake, member, reader.clone(), checks_range).run()?;
             checks_range = matches!(ended, Ended::OutOfRange);
             match ended {
                 Ended::Done => break,
@@ -133,19 +136,6 @@ impl Kafka {
         Topics::parse(topics).filter(|_| group == self.group)
     }
 
-    fn instance(&self, intake: &Intake) -> Result<String, SourceError> {
-        let known = intake
-            .saved()
-            .remove(MEMBER)
-            .and_then(|it| String::from_utf8(it).ok());
-        if let Some(instance) = self.instance.clone().or(known) {
-            return Ok(instance);
-        }
-        let instance = format!("flume-wal-{}", kafka::random_name()?);
-        store(intake, vec![(MEMBER.into(), Some(instance.clone().into()))])?;
-        Ok(instance)
-    }
-
     /// Returns once the channels hold less than `backlog`, or after a while, since room can also be
     /// made elsewhere.
     fn await_room(&self, intake: &Intake, backlog: u64) {
@@ -158,6 +148,17 @@ impl Kafka {
             intake.backlog() < backlog.max(1)
         });
     }
+}
+
+/// The random name under `key`, which is made up and stored if there is none.
+fn name(intake: &Intake, key: &str) -> Result<String, SourceError> {
+    let known = intake.saved().remove(key);
+    if let Some(name) = known.and_then(|it| String::from_utf8(it).ok()) {
+        return Ok(name);
+    }
+    let name = format!("flume-wal-{}", kafka::random_name()?);
+    store(intake, vec![(key.into(), Some(name.clone().into()))])?;
+    Ok(name)
 }
 
 /// Waits for `is_over`, but not past a stop or `limit`.

@@ -2,6 +2,8 @@
 //!
 //! Invariant: an offset counts only for the cluster, the group and the topic id that it was read in.
 
+use std::collections::BTreeMap;
+
 use rdkafka::TopicPartitionList;
 use rdkafka::error::KafkaResult;
 use serde::{Deserialize, Serialize};
@@ -11,8 +13,13 @@ use super::member::{self, Offsets, Partition};
 use super::topics::Layout;
 use crate::source::Saved;
 
-/// What the metadata of an offset in the group starts with, before the id of its topic.
+/// What the metadata of an offset in the group starts with. `ID from OFFSET by READER` follows.
 const TAG: &str = "flume-wal topic ";
+
+/// What keys start with: that of a partition's offset, and that of the offset before which none of
+/// our records is read again without having been counted.
+const OFFSET: &str = "offset";
+const ACCOUNTED: &str = "accounted";
 
 /// What is stored of one partition. The order of the variants is the format.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -29,11 +36,29 @@ pub struct Place {
     pub next: i64,
 }
 
+/// What the group has of one partition.
+pub struct Committed {
+    pub next: i64,
+    /// There is none unless a flume-wal has committed it.
+    pub stint: Option<Stint>,
+}
+
+pub type Commits = BTreeMap<Partition, Committed>;
+
+/// Who has been reading a partition, and from which offset on.
+pub struct Stint {
+    pub reader: String,
+    pub from: i64,
+}
+
 #[derive(Default)]
 pub struct Scope {
     pub cluster: String,
     pub group: String,
     pub layout: Layout,
+    /// Our name in a [`Stint`], and where ours began. Without an offset, that is the oldest record.
+    pub reader: String,
+    pub began: Offsets,
 }
 
 impl Stored {
@@ -44,12 +69,18 @@ impl Stored {
 }
 
 impl Scope {
-    fn key(&self, (topic, number): &Partition) -> String {
-        format!("offset {} {topic} {number} {}", self.cluster, self.group)
+    fn key(&self, kind: &str, (topic, number): &Partition) -> String {
+        format!("{kind} {} {topic} {number} {}", self.cluster, self.group)
     }
 
     fn id(&self, topic: &str) -> u128 {
         self.layout.get(topic).map_or(0, |shape| shape.id)
+    }
+
+    /// Those of all its topics.
+    pub fn partitions(&self) -> impl Iterator<Item = Partition> {
+        let topics = self.layout.iter();
+        topics.flat_map(|(topic, shape)| (0..shape.partitions).map(|it| (topic.clone(), it)))
     }
 
     /// Whether `topic` is, as far as can be told, the one that had `id`.
@@ -59,7 +90,7 @@ impl Scope {
 
     /// It may be of an earlier topic of that name.
     pub fn stored(&self, saved: &Saved, partition: &Partition) -> Option<Stored> {
-        codec::decode(saved.get(&self.key(partition))?)
+        codec::decode(saved.get(&self.key(OFFSET, partition))?)
     }
 
     /// The change that stores `next` as this `kind` of offset.
@@ -71,32 +102,58 @@ impl Scope {
     ) -> (String, Option<Vec<u8>>) {
         let topic_id = self.id(&partition.0);
         (
-            self.key(partition),
+            self.key(OFFSET, partition),
             Some(codec::encode(&kind(Place { topic_id, next }))),
         )
+    }
+
+    /// See [`ACCOUNTED`].
+    pub fn accounted(&self, saved: &Saved, partition: &Partition) -> i64 {
+        let value = saved.get(&self.key(ACCOUNTED, partition));
+        let place = value.and_then(|value| codec::decode::<Place>(value));
+        let place = place.filter(|place| self.has_id(&partition.0, place.topic_id));
+        place.map_or(0, |place| place.next)
+    }
+
+    /// The change that makes `next` what [`accounted`](Self::accounted) gives.
+    pub fn account(&self, partition: &Partition, next: i64) -> (String, Option<Vec<u8>>) {
+        let topic_id = self.id(&partition.0);
+        let value = codec::encode(&Place { topic_id, next });
+        (self.key(ACCOUNTED, partition), Some(value))
     }
 
     /// `offsets`, as they are committed to the group.
     pub fn for_group(&self, offsets: &Offsets) -> KafkaResult<TopicPartitionList> {
         let mut list = TopicPartitionList::new();
-        for ((topic, number), &next) in offsets {
+        for (partition @ (topic, number), &next) in offsets {
+            let (id, from) = (self.id(topic), self.began.get(partition).unwrap_or(&0));
             let mut element = list.add_partition(topic, *number);
             element.set_offset(rdkafka::Offset::Offset(next))?;
-            element.set_metadata(format!("{TAG}{:x}", self.id(topic)));
+            element.set_metadata(format!("{TAG}{id:x} from {from} by {}", self.reader));
         }
         Ok(list)
     }
 
     /// The offsets of the group in `list`, but for those that were meant for an earlier topic.
-    pub fn of_group(&self, list: &TopicPartitionList) -> KafkaResult<Offsets> {
-        let mut offsets = member::offsets(list)?;
+    pub fn of_group(&self, list: &TopicPartitionList) -> KafkaResult<Commits> {
+        let (offsets, mut commits) = (member::offsets(list)?, Commits::new());
         for element in list.elements() {
-            let id = element.metadata().strip_prefix(TAG);
-            let id = id.and_then(|id| u128::from_str_radix(id, 16).ok());
-            if id.is_some_and(|id| !self.has_id(element.topic(), id)) {
-                offsets.remove(&(element.topic().to_owned(), element.partition()));
+            let partition = (element.topic().to_owned(), element.partition());
+            let (id, stint) = read_metadata(element.metadata()).unzip();
+            if let Some(&next) = offsets.get(&partition)
+                && id.is_none_or(|id| self.has_id(&partition.0, id))
+            {
+                commits.insert(partition, Committed { next, stint });
             }
         }
-        Ok(offsets)
+        Ok(commits)
     }
+}
+
+/// The id of the topic, and the stint.
+fn read_metadata(text: &str) -> Option<(u128, Stint)> {
+    let (id, rest) = text.strip_prefix(TAG)?.split_once(" from ")?;
+    let (from, reader) = rest.split_once(" by ")?;
+    let (from, reader) = (from.parse().ok()?, reader.to_owned());
+    Some((u128::from_str_radix(id, 16).ok()?, Stint { reader, from }))
 }

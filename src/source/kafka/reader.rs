@@ -13,7 +13,7 @@ use super::member::{self, ERROR_BACKOFF, Member, Offsets, Partition, Rebalance};
 use super::offsets::{Scope, Stored};
 use super::records::{Harvest, NOT_AN_EVENT};
 use super::starts::Starts;
-use super::{Ended, Kafka, MEMBER, store};
+use super::{Ended, Kafka, MEMBER, overlaps, store};
 use crate::channel::Counter;
 use crate::kafka::{Trouble, code, is_moving};
 use crate::source::{Intake, Put, SourceError};
@@ -71,11 +71,13 @@ impl<'a> Reader<'a> {
         source: &'a Kafka,
         intake: &'a Intake,
         member: Member,
+        name: String,
         checks_range: bool,
     ) -> Reader<'a> {
         Reader {
             scope: Scope {
                 group: source.group.clone(),
+                reader: name,
                 ..Scope::default()
             },
             source,
@@ -304,7 +306,13 @@ impl<'a> Reader<'a> {
         }
         self.confirmed.clear();
         self.confirm(partitions.iter().map(|(topic, _)| topic.as_str()))?;
-        let next = self.starts().find(partitions, self.checks_range)?;
+        let of_interest = [partitions, &overlaps::ever_read(self.intake, &self.scope)].concat();
+        let commits = self.starts().of_group(&of_interest)?;
+        overlaps::count(self.intake, &self.scope, &commits)?;
+        let next = self
+            .starts()
+            .find(partitions, &commits, self.checks_range)?;
+        self.scope.began = overlaps::beginnings(&self.scope, &commits, &next);
         let ends = match self.intake.draining() {
             true => self.starts().ends_of_drain(partitions)?,
             false => Offsets::new(),

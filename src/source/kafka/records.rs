@@ -10,7 +10,6 @@ use rdkafka::message::{BorrowedMessage, Message};
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 
 use super::member::Partition;
-
 use crate::avro::{Decoder, EventReader};
 use crate::event::{Batch, Column, ORIGIN, Pile, Values, now_ms};
 use crate::kafka::{self, KEY, KEY_HEX};

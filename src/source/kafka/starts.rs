@@ -1,11 +1,13 @@
 //! Where reading a partition begins, and where a drain ends.
 
+use std::collections::BTreeSet;
+
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use wal::codec;
 
 use super::member::{self, Member, Offsets, Partition};
-use super::offsets::{Scope, Stored};
+use super::offsets::{Commits, Scope, Stored};
 use super::reader::Break;
 use super::{Kafka, SINCE, store};
 use crate::config::choices;
@@ -54,9 +56,7 @@ impl Starts<'_> {
             self.source.reset == Reset::Latest
                 && !former.as_ref().is_some_and(|it| it.covers(topic))
         };
-        let topics = self.scope.layout.iter().filter(|(topic, _)| is_new(topic));
-        let all =
-            topics.flat_map(|(topic, shape)| (0..shape.partitions).map(|it| (topic.clone(), it)));
+        let all = self.scope.partitions().filter(|(topic, _)| is_new(topic));
         let new = Vec::from_iter(all.filter(|it| self.scope.stored(&saved, it).is_none()));
         let mut starts = self.edges(self.member.native(), &new, Offset::End)?;
         // A channel's own events may be there already.
@@ -73,18 +73,22 @@ impl Starts<'_> {
     }
 
     /// The next offsets in `partitions`. One that has none is read from its oldest record.
-    pub fn find(&self, partitions: &[Partition], checks_range: bool) -> Result<Offsets, Break> {
-        let (saved, mut next) = (self.intake.saved(), self.of_group(partitions)?);
+    pub fn find(
+        &self,
+        partitions: &[Partition],
+        commits: &Commits,
+        checks_range: bool,
+    ) -> Result<Offsets, Break> {
+        let (saved, mut next) = (self.intake.saved(), Offsets::new());
         for partition in partitions {
+            let of_group = commits.get(partition).map(|committed| committed.next);
+            next.extend(of_group.map(|offset| (partition.clone(), offset)));
             let (topic, number) = partition;
             let tell = |what: &str| {
                 let name = self.intake.name();
                 tracing::warn!("source {name:?}: in partition {number} of topic {topic}, {what}");
             };
-            match (
-                self.scope.stored(&saved, partition),
-                next.get(partition).copied(),
-            ) {
+            match (self.scope.stored(&saved, partition), of_group) {
                 (Some(own), _) if !self.scope.has_id(topic, own.place().topic_id) => {
                     tell("its offset is void, as the topic was made anew");
                 }
@@ -116,17 +120,21 @@ impl Starts<'_> {
         for (partition, oldest) in
             self.edges(self.member.native(), &partitions, Offset::Beginning)?
         {
-            let what = match next[&partition] {
-                next if next < oldest => format!(
-                    "{} offsets were deleted before they were read",
-                    oldest - next
-                ),
-                next if ends.get(&partition).is_some_and(|&end| next > end) => {
-                    format!("there is no offset {next}")
+            let (what, repeats) = match (next[&partition], ends.get(&partition)) {
+                (next, _) if next < oldest => {
+                    let missed = oldest - next;
+                    (
+                        format!("{missed} offsets were deleted before they were read"),
+                        0,
+                    )
+                }
+                (next, Some(&end)) if next > end => {
+                    (format!("there is no offset {next}"), end - oldest)
                 }
                 _ => continue,
             };
             self.may_reset(&partition, &what)?;
+            self.intake.count_repeats(repeats.max(0) as u64);
             let (topic, number) = &partition;
             let text = format!(
                 "in partition {number} of topic {topic}, {what}. It goes on from the oldest"
@@ -151,12 +159,14 @@ impl Starts<'_> {
         }
     }
 
-    fn of_group(&self, partitions: &[Partition]) -> Result<Offsets, Trouble> {
+    /// What the group has of `partitions`, which may name one twice.
+    pub fn of_group(&self, partitions: &[Partition]) -> Result<Commits, Trouble> {
+        let partitions = BTreeSet::from_iter(partitions);
         if partitions.is_empty() {
-            return Ok(Offsets::new());
+            return Ok(Commits::new());
         }
         self.member.ask("tell the group's offsets", |wait| {
-            let wanted = member::list(partitions.iter().map(|it| (it, Offset::Invalid)))?;
+            let wanted = member::list(partitions.iter().map(|&it| (it, Offset::Invalid)))?;
             self.scope
                 .of_group(&self.member.native().committed_offsets(wanted, wait)?)
         })

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
-
 use serde::Serialize;
 
 use super::member::Member;
