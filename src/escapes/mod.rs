@@ -102,6 +102,16 @@ impl Template {
         (self.items.iter()).any(|item| matches!(item, Item::Header(_)))
     }
 
+    /// How many slashes are written before the first header, if there is one.
+    pub fn slashes_before_headers(&self) -> Option<usize> {
+        let first = (self.items.iter()).position(|item| matches!(item, Item::Header(_)))?;
+        let slashes = |item: &Item| match item {
+            Item::Literal(text) => text.matches('/').count(),
+            _ => 0,
+        };
+        Some(self.items[..first].iter().map(slashes).sum())
+    }
+
     /// The stretches of it that are no escapes.
     pub fn literals(&self) -> impl Iterator<Item = &str> {
         self.items.iter().filter_map(|item| match item {

@@ -132,6 +132,22 @@ fn a_header_that_names_a_file_makes_a_dead_letter() {
     flow::passes_a_file_in_the_way(&Hdfs::on(&PLAIN));
 }
 
+#[test]
+fn a_directory_that_headers_choose_and_that_may_not_be_written_holds_up_no_other() {
+    let hdfs = Hdfs::on(&PLAIN);
+    hdfs.order(&format!("shell -mkdir -p {}/5", hdfs.path));
+    hdfs.order(&format!("shell -chmod 777 {}", hdfs.path));
+    let sink = format!("{NEVER_ROLLING}hdfs.path = ~/%{{digit}}\nhdfs.proxyUser = alice");
+    let mut flow = Flow::with(&hdfs, flow::BY_DIGIT, "", &sink);
+    flow.send(100);
+    flow.agent.drain();
+    let channel = flow.agent.inspect().channel("c1");
+    assert_eq!(
+        (channel.books.delivered_events, channel.dead_letters),
+        (90, 10)
+    );
+}
+
 /// HDFS books a whole block for each open file.
 #[test]
 fn a_backlog_of_tiny_files_fits_a_small_quota() {

@@ -1,4 +1,5 @@
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use harness::{event, wait_until};
 use serde_json::json;
@@ -114,6 +115,56 @@ fn what_came_before_a_lasting_failure_is_finished_and_the_rest_once_it_is_mended
 #[test]
 fn a_header_that_names_a_file_makes_a_dead_letter() {
     flow::passes_a_file_in_the_way(&Local::default());
+}
+
+/// A flow that may not write `directory`, to which it gives `mode`.
+fn shut_out<'a>(out: &'a Local, directory: &str, mode: u32, path: &str) -> Flow<'a> {
+    fs::create_dir_all(out.path(directory)).unwrap();
+    fs::set_permissions(out.path(directory), fs::Permissions::from_mode(mode)).unwrap();
+    let sink = format!("{NEVER_ROLLING}hdfs.path = {path}");
+    let mut flow = Flow::with(out, BY_DIGIT, "", &sink);
+    if rustix::process::geteuid().is_root() {
+        let without = "--bounding-set=-dac_override,-dac_read_search";
+        flow.agent.wrap(&["setpriv", without]);
+    }
+    flow.send(100);
+    flow
+}
+
+#[test]
+fn a_directory_that_headers_choose_and_that_may_not_be_written_holds_up_no_other() {
+    for (mode, path) in [
+        (0o555, "~/%{digit}"),
+        (0, "~/%{digit}"),
+        (0o555, "~/%{digit}/logs"),
+    ] {
+        let out = Local::default();
+        let mut flow = shut_out(&out, "5", mode, path);
+        flow.agent.drain();
+        assert_eq!(flow.agent.books("c1").delivered_events, 90);
+        let told = "/out/5, where no file can be made: permission denied";
+        assert!(flow.agent.log().contains(told));
+
+        fs::set_permissions(out.path("5"), fs::Permissions::from_mode(0o755)).unwrap();
+        assert_eq!(flow.agent.run("requeue", &[]).code, Some(0));
+        flow.agent.drain();
+        flow.assert_exact();
+    }
+}
+
+#[test]
+fn a_directory_that_no_header_chooses_and_that_may_not_be_written_makes_no_dead_letter() {
+    for (directory, path) in [
+        ("", "~/%{digit}"),
+        ("+0000", "~/%z/%{digit}\nhdfs.timeZone = UTC"),
+    ] {
+        let out = Local::default();
+        let mut flow = shut_out(&out, directory, 0o555, path);
+        flow.agent.start();
+        let has_failed = |agent: &harness::Agent| agent.log().contains("Permission denied");
+        flow.agent.wait_until("it fails", has_failed);
+        assert_eq!(flow.agent.inspect().channel("c1").dead_letters, 0);
+    }
 }
 
 #[test]

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use flume_wal::channel::status::STUCK_MS;
-use harness::holds_within;
+use harness::{Agent, Config, holds_within};
 
-use crate::flow::{BY_DIGIT, Flow, NEVER_ROLLING, Place};
+use crate::flow::{BINARY, BY_DIGIT, Flow, NEVER_ROLLING, Place, sink_properties};
 use crate::{Local, Posted};
 
 fn number(name: &str) -> u64 {
@@ -97,6 +97,26 @@ fn a_filling_log_closes_a_file_early() {
     flow.agent.drain();
     assert!((4..100).contains(&out.files().len()), "{:?}", out.files());
     flow.assert_exact();
+}
+
+/// The events are few and long, and the file is compressed, so only the log is large.
+#[test]
+fn a_log_that_only_its_capacity_limits_closes_a_file_at_a_gigabyte_and_a_half() {
+    let out = Local::default();
+    let sink = format!("{NEVER_ROLLING}hdfs.fileType = CompressedStream\nhdfs.codeC = lz4");
+    let config = Config::new()
+        .source(
+            "r1",
+            "c1",
+            "type = org.apache.flume.source.StressSource\nsize = 1000000\nmaxTotalEvents = 1700",
+        )
+        .channel("c1", "type = file\ncapacity = 40")
+        .sink("k1", "c1", &sink_properties(&out, &sink));
+    let mut agent = Agent::new(BINARY, &out.0, &config);
+    agent.start();
+    agent.wait_until("a file is closed", |_| !out.finished().is_empty());
+    agent.terminate();
+    assert!(agent.books("c1").delivered_events > 1000);
 }
 
 #[test]

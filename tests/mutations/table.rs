@@ -238,6 +238,11 @@ last }",
         )],
     },
     Mistake {
+        name: "claim an hdfs file whose directory is not durable",
+        file: "src/sink/hdfs/store.rs",
+        edits: &[("by_parent.into_values()", "by_parent.into_values().take(0)")],
+    },
+    Mistake {
         name: "settle an hdfs file whose rename is not durable",
         file: "src/sink/hdfs/claim.rs",
         edits: &[(

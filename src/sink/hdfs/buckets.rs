@@ -76,7 +76,6 @@ impl Buckets {
         &mut self,
         run: &mut Run,
         (disk, now_ms): (&dyn Disk, u64),
-
         check: impl FnOnce(&str) -> Result<(), &'static str>,
     ) -> Result<(), &'static str> {
         let with_schema = run

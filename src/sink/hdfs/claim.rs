@@ -69,31 +69,26 @@ impl Claims {
             Err(_) if has_left => return Ok((Outcome::Unknown, true)),
             fates => fates?,
         };
-        let (finished, failed): (Vec<_>, Vec<_>) = files
-            .iter()
-            .zip(&fates)
-            .partition(|(_, fate)| **fate == Fate::Finished);
-        claim.forget_notes(
-            finished
-                .iter()
-                .map(|(file, _)| notes::key(&volume, &file.name.temporary)),
-        );
-        let Some((first, _)) = failed.first() else {
+        let mut forgotten = Vec::new();
+        for (file, fate) in files.iter().zip(&fates) {
+            let (path, upload) = (&file.name.temporary, file.upload.as_ref());
+            match (fate, upload) {
+                // Whatever has that name now may be another writer's.
+                (Fate::Finished, _) | (Fate::Unknown, None) => {
+                    forgotten.push(notes::key(&volume, path));
+                }
+                _ => {
+                    let left = Left::Created(upload.map(|upload| upload.id.clone()));
+                    leftovers.add(volume.clone(), path.clone(), left);
+                }
+            }
+        }
+        claim.forget_notes(forgotten.into_iter());
+        let Some(first) = fates.iter().position(|fate| *fate != Fate::Finished) else {
             return Ok((Outcome::Done, true));
         };
         if self.throttle.allows(claim.disk().ticks_ms()) {
-            let uri = volume.uri(&first.name.temporary);
-            tracing::warn!(
-                "another program has removed {uri:?} before it was finished, or has taken its name; its events go into a new file"
-            );
-        }
-        for (file, _) in failed {
-            let upload = file.upload.as_ref().map(|upload| upload.id.clone());
-            leftovers.add(
-                volume.clone(),
-                file.name.temporary.clone(),
-                Left::Created(upload),
-            );
+            warn(&volume.uri(&files[first].name.temporary), fates[first]);
         }
         Ok((end_in_part(claim, &fates, runs), false))
     }
@@ -123,6 +118,17 @@ impl Claims {
         let directories = files.iter().flat_map(|file| file.name.directories());
         persist(&*fs, volume, directories, volumes.threads)?;
         Ok(fates)
+    }
+}
+
+fn warn(uri: &str, fate: Fate) {
+    match fate {
+        Fate::Void => tracing::warn!(
+            "another program has removed {uri:?} before it was finished, or has taken its name; its events go into a new file"
+        ),
+        _ => tracing::warn!(
+            "it cannot be known whether {uri:?} was finished; its events go into a new file, and may be repeats"
+        ),
     }
 }
 
@@ -167,7 +173,7 @@ mod tests {
     /// Each number is a little-endian `u64`, but for the variants, the checksum and the flags.
     const FIRST_FORMAT: &[u8] = b"\0\0\0\0\x02\0\0\0\x01\0\0\0\0\0\0\0b\x01\0\0\0\0\0\0\0\
         \x01\0\0\0\0\0\0\0t\x02\0\0\0\0\0\0\0f.\x07\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0.x\
-        \x09\0\0\0\0\0\0\0\x05\0\0\0\x06\0\0\0\0\0\0\0\
+        \x09\0\0\0\0\0\0\0\x05\0\0\0\x06\0\0\0\0\0\0\0\x08\0\0\0\0\0\0\0\
         \x01\x01\0\0\0\0\0\0\0i\x01\0\0\0\0\0\0\0g\x01\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0p\
         \x01\x01\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\x04\x02\x02\0\0\0\0\0\0\0\
         \x03\0\0\0\0\0\0\0\x05\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0";
@@ -181,7 +187,8 @@ mod tests {
             [&file.name.temporary, &file.name.finished(0)],
             ["t", "f.7.x"]
         );
-        assert_eq!((file.length, file.head_crc, file.closed_ms), (9, 5, 6));
+        assert_eq!((file.length, file.head_crc), (9, 5));
+        assert_eq!((file.created_ms, file.directory), (6, 8));
         assert_eq!([&upload.id, &upload.tag, &upload.parts[0]], ["i", "g", "p"]);
         assert_eq!(Vec::from_iter(runs.unwrap()[0].iter()), [1..2, 3..5]);
     }

@@ -37,11 +37,14 @@ pub struct File {
     body_bytes: u64,
     /// Once it has been created.
     pub output: Option<Output>,
+    /// Why it cannot be, if its events are to blame.
+    pub barred: Option<String>,
 }
 
 pub struct Output {
     pub name: Name,
     writer: Box<dyn Writer>,
+    created_ms: u64,
     length: u64,
     head: crc32fast::Hasher,
 }
@@ -57,6 +60,7 @@ impl File {
             events: 0,
             body_bytes: 0,
             output: None,
+            barred: None,
         }
     }
 
@@ -113,10 +117,11 @@ impl File {
 }
 
 impl Output {
-    pub fn new(name: Name, writer: Box<dyn Writer>) -> Output {
+    pub fn new(name: Name, writer: Box<dyn Writer>, created_ms: u64) -> Output {
         Output {
             name,
             writer,
+            created_ms,
             length: 0,
             head: crc32fast::Hasher::new(),
         }
@@ -143,14 +148,20 @@ impl Output {
         self.writer.show()
     }
 
+    /// See [`Writer::wind_down`].
+    pub fn wind_down(&self) -> bool {
+        self.writer.wind_down()
+    }
+
     /// Makes the content durable.
-    pub fn close(self, wall_ms: u64) -> io::Result<Sealed> {
+    pub fn close(self) -> io::Result<Sealed> {
         Ok(Sealed {
             upload: self.writer.close()?,
             name: self.name,
             length: self.length,
             head_crc: self.head.finalize(),
-            closed_ms: wall_ms,
+            created_ms: self.created_ms,
+            directory: 0,
         })
     }
 }

@@ -19,6 +19,8 @@ mod runs;
 mod store;
 mod workers;
 
+use std::collections::BTreeMap;
+
 use wal::disk::Disk;
 use wal::{Ranges, Sequence};
 
@@ -269,7 +271,7 @@ impl Hdfs {
         }
     }
 
-    /// Creates the new files. The events of one that can never be are dead letters.
+    /// Creates the new files. The events of one that is barred are dead letters.
     fn create(&mut self, stage: &mut Stage) -> Result<(), Failure> {
         let store = Store::new(&self.layout, &self.format, &mut self.volumes, stage)?;
         let Open {
@@ -283,10 +285,17 @@ impl Hdfs {
             .meter()
             .add(Counter::ConnectionCreatedCount, created as u64);
         buckets.max_new_files = (buckets.max_new_files + created).min(MAX_NEW_FILES);
-        if !barred.is_empty() {
-            let events = barred.iter().flat_map(|file| file.runs.iter()).collect();
+        let mut by_reason = BTreeMap::<String, Ranges>::new();
+        for file in barred {
+            let reason = file.barred.expect("the others are created");
+            by_reason
+                .entry(reason)
+                .or_default()
+                .extend(file.runs.iter());
+        }
+        for (reason, events) in by_reason {
             staged.subtract(&events);
-            stage.reject(events, "its headers name a directory where there is a file");
+            stage.reject(events, reason);
         }
         Ok(())
     }
@@ -300,7 +309,7 @@ impl Hdfs {
             open.buckets.files().filter(|file| file.holds_events()),
         );
         let files = closing.iter_mut().chain(staying).collect();
-        let sealed = store.write(files, closes, stage.disk().wall_ms())?;
+        let sealed = store.write(files, closes)?;
         open.is_proven = true;
         if sealed.is_empty() {
             return Ok(());

@@ -22,8 +22,8 @@ pub struct Layout {
     pub volume: Volume,
     /// The directory that no event can leave. It is empty or ends in a slash.
     pub root: String,
-    /// Whether headers have a say in what is below it.
-    pub has_headers: bool,
+    /// How many directories below it come before the first that headers have a say in.
+    pub header_depth: Option<usize>,
     pub extension: String,
     pub in_use_prefix: String,
     pub in_use_suffix: String,
@@ -81,6 +81,23 @@ impl Layout {
         } else {
             Ok(())
         }
+    }
+
+    /// The directories on the way from the root down to `directory`, which is the last.
+    pub fn way_to<'a>(&self, directory: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let below = directory.strip_prefix(&self.root);
+        let below = below.filter(|below| !matches!(*below, "" | "."));
+        let start = self.root.len();
+        below.into_iter().flat_map(move |below| {
+            let ends = below.match_indices('/').map(|(at, _)| at);
+            ends.chain([below.len()])
+                .map(move |end| &directory[..start + end])
+        })
+    }
+
+    /// The first directory on the way to `directory` that headers have chosen.
+    pub fn chosen<'a>(&self, directory: &'a str) -> Option<&'a str> {
+        self.way_to(directory).nth(self.header_depth?)
     }
 
     /// Whether a file has its finished name from the start.

@@ -372,7 +372,7 @@ fn layout(
     let layout = Layout {
         volume: location.volume.clone(),
         root: location.path.clone(),
-        has_headers: template.uses_headers(),
+        header_depth: template.slashes_before_headers(),
         extension: settings
             .optional(&FILE_SUFFIX)
             .unwrap_or(format.extension().into()),

@@ -2,7 +2,7 @@
 //!
 //! Each step takes all files that are ready for it, so that they share its commits and syncs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
@@ -41,8 +41,7 @@ impl<'a> Store<'a> {
         })
     }
 
-    /// Creates `files`, under names that nobody has. It leaves out those for which headers have
-    /// chosen a directory that is a file.
+    /// Creates `files`, under names that nobody has, but for those that it finds [barred](File::barred).
     pub fn create(
         &self,
         mut files: Vec<&mut File>,
@@ -51,6 +50,7 @@ impl<'a> Store<'a> {
     ) -> Result<(), Failure> {
         let disk = stage.disk();
         self.make_directories(&mut files)?;
+        files.retain(|file| file.barred.is_none());
         for tries in 0..NAMING_TRIES {
             let names = numbers.take(
                 files.iter().map(|file| &file.stem),
@@ -59,7 +59,7 @@ impl<'a> Store<'a> {
             );
             if self.are_free(&names)? {
                 self.create_as(&mut files, names, numbers.highest, stage)?;
-                files.retain(|file| file.output.is_none());
+                files.retain(|file| file.output.is_none() && file.barred.is_none());
             }
             if files.is_empty() {
                 return Ok(());
@@ -74,32 +74,46 @@ impl<'a> Store<'a> {
         .into())
     }
 
-    fn make_directories(&self, files: &mut Vec<&mut File>) -> Result<(), FsError> {
-        let Layout {
-            volume,
-            root,
-            has_headers,
-            ..
-        } = self.layout;
-        let make = |directory| self.fs.make_directory(directory);
+    /// All are made before any is synced, so that siblings share one sync of their parent.
+    fn make_directories(&self, files: &mut [&mut File]) -> Result<(), FsError> {
+        let Layout { volume, root, .. } = self.layout;
+        let anchor = |path| self.fs.anchor_directory(path).doing("create", volume, path);
+        anchor(directory_of(root))?;
         let names = Vec::from_iter(files.iter().map(|file| self.layout.name(&file.stem, 0)));
         let directories = BTreeSet::from_iter(names.iter().flat_map(Name::directories));
-        let barred = workers::each(self.threads, directories, |directory| {
-            match make(directory) {
-                Err(error) if *has_headers && error.kind() == ErrorKind::NotADirectory => {
-                    // If the root is at fault, no event is.
-                    make(directory_of(root)).doing("create", volume, root)?;
-                    Ok(Some(directory))
-                }
-                made => made.doing("create", volume, directory).map(|()| None),
-            }
+        let made = workers::each(self.threads, directories, |directory| {
+            let refusal = self.fs.make_directory(directory).err();
+            let barred = refusal.map(|error| self.blame(error, directory));
+            barred.transpose().map(|barred| (directory, barred))
         })?;
-        let barred = BTreeSet::from_iter(barred.into_iter().flatten());
-        let mut are_barred = names
-            .iter()
-            .map(|name| name.directories().iter().any(|own| barred.contains(own)));
-        files.retain(|_| are_barred.next() == Some(false));
-        Ok(())
+        let barred = BTreeMap::from_iter(made);
+        for (file, name) in files.iter_mut().zip(&names) {
+            file.barred = name
+                .directories()
+                .iter()
+                .find_map(|own| barred[own].clone());
+        }
+        // Also those that were there: we may have been killed just after making them.
+        let open = barred.iter().filter(|(_, why)| why.is_none());
+        let ways = open.flat_map(|(directory, _)| self.layout.way_to(directory));
+        let by_parent = BTreeMap::from_iter(ways.map(|path| (directory_of(path), path)));
+        workers::each(self.threads, by_parent.into_values(), anchor).map(drop)
+    }
+
+    /// The reason for dead letters, if `error` comes from a directory that headers have chosen and
+    /// that is there. If the way is shut further up, it is for all events, and the sink fails.
+    fn blame(&self, error: io::Error, directory: &str) -> Result<String, FsError> {
+        let (volume, kind) = (&self.layout.volume, error.kind());
+        let is_shut = matches!(kind, ErrorKind::NotADirectory | ErrorKind::PermissionDenied);
+        match self.layout.chosen(directory) {
+            Some(chosen) if is_shut && matches!(self.fs.length(chosen), Ok(Some(_))) => {
+                let uri = volume.uri(chosen);
+                Ok(format!(
+                    "its headers choose {uri}, where no file can be made: {kind}"
+                ))
+            }
+            _ => Err(error).doing("create a file in", volume, directory),
+        }
     }
 
     fn are_free(&self, names: &[Name]) -> Result<bool, FsError> {
@@ -107,9 +121,9 @@ impl<'a> Store<'a> {
             .iter()
             .flat_map(|name| [name.temporary.clone(), name.finished(0)]);
         let taken = workers::each(self.threads, BTreeSet::from_iter(paths), |path| {
-            self.fs
-                .length(&path)
-                .doing("create", &self.layout.volume, &path)
+            // A file that is barred is found so when it is created.
+            let or_free = |error| self.blame(error, directory_of(&path)).map(|_| None);
+            self.fs.length(&path).or_else(or_free)
         })?;
         Ok(taken.iter().all(Option::is_none))
     }
@@ -128,49 +142,64 @@ impl<'a> Store<'a> {
             .map(|name| notes::file(volume, &name.temporary, Left::Intended));
         stage.note_all(intents.chain([notes::highest(highest)]).collect())?;
 
+        let now_ms = stage.disk().wall_ms();
         let outcomes = workers::each(self.threads, files.iter_mut().zip(names), |(file, name)| {
             let path = &name.temporary;
-            let writer = match self.fs.create(path) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                    return Ok((notes::key(volume, path), None));
+            match self.fs.create(path) {
+                Ok(writer) => {
+                    let note = notes::file(volume, path, Left::Created(writer.upload_id()));
+                    file.output = Some(Output::new(name, writer, now_ms));
+                    return Ok(note);
                 }
-                created => created.doing("create", volume, path)?,
-            };
-            let note = notes::file(volume, path, Left::Created(writer.upload_id()));
-            file.output = Some(Output::new(name, writer));
-            Ok::<_, FsError>(note)
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                Err(error) => file.barred = Some(self.blame(error, directory_of(path))?),
+            }
+            Ok::<_, FsError>((notes::key(volume, path), None))
         })?;
         stage.note_all(outcomes)
     }
 
     /// Writes the events that `files` hold, and closes the first `closing` of them: makes them
     /// durable under their temporary names. All have been created.
-    pub fn write(
-        &self,
-        mut files: Vec<&mut File>,
-        closing: usize,
-        wall_ms: u64,
-    ) -> Result<Vec<Sealed>, Failure> {
-        let volume = &self.layout.volume;
+    pub fn write(&self, mut files: Vec<&mut File>, closing: usize) -> Result<Vec<Sealed>, Failure> {
         let contents = self.encode(&mut files)?;
-        // A file is closed at once, as until then it may hold a connection to each of its DataNodes.
-        let jobs = files.into_iter().zip(contents).enumerate();
+        let jobs = files.iter_mut().zip(contents).enumerate();
         let sealed = workers::each(self.threads, jobs, |(index, (file, mut parts))| {
             let output = file.output.as_mut().expect("it was created");
-            let (path, closes) = (output.name.temporary.clone(), index < closing);
+            let closes = index < closing;
             parts.extend(self.format.trailer().filter(|_| closes));
-            output.append(parts).doing("write", volume, &path)?;
-            let closed = file
-                .output
-                .take_if(|_| closes)
-                .map(|output| output.close(wall_ms));
-            closed.transpose().doing("close", volume, &path)
+            let appended = output.append(parts);
+            appended.doing("write", &self.layout.volume, &output.name.temporary)?;
+            // On HDFS it must not wait, as it holds a connection to each of its DataNodes.
+            let closes_now = closes && !output.wind_down();
+            closes_now.then(|| self.close(file)).transpose()
         })?;
-        let sealed = Vec::from_iter(sealed.into_iter().flatten());
-        // A claimed file that a power cut took away would pass for a finished one.
+        let jobs = files.into_iter().zip(sealed).take(closing);
+        let mut sealed = workers::each(self.threads, jobs, |(file, sealed)| {
+            sealed.map_or_else(|| self.close(file), Ok)
+        })?;
+        self.secure_names(&mut sealed)?;
+        Ok(sealed)
+    }
+
+    fn close(&self, file: &mut File) -> Result<Sealed, FsError> {
+        let output = file.output.take().expect("it is closed once");
+        let path = output.name.temporary.clone();
+        output.close().doing("close", &self.layout.volume, &path)
+    }
+
+    /// A claimed file that a power cut took away would pass for a finished one, and so would one
+    /// whose directory is no longer the same.
+    fn secure_names(&self, sealed: &mut [Sealed]) -> Result<(), FsError> {
+        let volume = &self.layout.volume;
+        for files in sealed.chunk_by_mut(|a, b| a.name.directories() == b.name.directories()) {
+            let path = files[0].name.directories()[0];
+            let identity = self.fs.identity(path).doing("sync", volume, path)?;
+            files.iter_mut().for_each(|file| file.directory = identity);
+        }
         let directories = sealed.iter().map(|file| file.name.directories()[0]);
         persist(&*self.fs, volume, directories, self.threads)?;
-        Ok(sealed)
+        Ok(())
     }
 
     /// For each file, the bytes of the events that it holds.

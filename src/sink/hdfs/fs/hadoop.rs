@@ -10,7 +10,7 @@ use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 
 use super::remote::Remote;
 use super::renaming::{self, Renaming};
-use super::{Access, Fate, FileSystem, Left, Sealed, Upload, Writer, if_there};
+use super::{Access, Fate, FileSystem, Left, Sealed, Upload, Writer, if_there, tampered};
 use crate::machine;
 
 const DEFAULT_PORT: u16 = 8020;
@@ -82,9 +82,13 @@ impl Hadoop {
     }
 }
 
-/// The URL for the library, which takes a host with no port for a name service. It also cuts the
-/// library's minutes of silent retries down to seconds, so that the cause of an outage is told.
+/// The URL for the library, which takes a host with no port for a name service. It also has every
+/// call go to the active NameNode, and cuts the library's minutes of silent retries down to
+/// seconds, so that the cause of an outage is told.
 fn resolve(url: &str, conf: &mut BTreeMap<String, String>) -> String {
+    // An observer may lag, and the library does not wait for it before a client's first write. So
+    // after a restart, a claimed file that it has yet to hear of would pass for finished.
+    conf.retain(|key, _| !key.starts_with("dfs.client.failover.proxy.provider"));
     let (scheme, host) = url.split_once("://").unwrap_or_default();
     let is_service = scheme == "viewfs" || conf.contains_key(&format!("dfs.ha.namenodes.{host}"));
     let attempts = if is_service { "8" } else { "1" };
@@ -102,6 +106,11 @@ fn resolve(url: &str, conf: &mut BTreeMap<String, String>) -> String {
         Some(address) => format!("hdfs://{address}"),
         None => format!("{url}:{DEFAULT_PORT}"),
     }
+}
+
+/// The library puts the user's home before a relative path, and the NameNode refuses a dot.
+fn undotted(path: &str) -> &str {
+    if path == "." { "" } else { path }
 }
 
 /// Keeps the first line: a stack trace follows the words of a NameNode.
@@ -141,7 +150,7 @@ fn translate(error: HdfsError) -> io::Error {
 
 impl FileSystem for Hadoop {
     fn length(&self, path: &str) -> io::Result<Option<u64>> {
-        let status = if_there(self.call(self.client.get_file_info(path)))?;
+        let status = if_there(self.call(self.client.get_file_info(undotted(path))))?;
         Ok(status.map(|status| status.length as u64))
     }
 
@@ -155,9 +164,7 @@ impl FileSystem for Hadoop {
     }
 
     fn make_directory(&self, path: &str) -> io::Result<()> {
-        // The library puts the user's home before a relative path, and the NameNode refuses a dot.
-        let path = if path == "." { "" } else { path };
-        match self.call(self.client.mkdirs(path, 0o777, true)) {
+        match self.call(self.client.mkdirs(undotted(path), 0o777, true)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 Err(io::Error::new(ErrorKind::NotADirectory, error))
             }
@@ -246,9 +253,7 @@ impl Writer for HadoopFile {
         // The writer follows its file wherever somebody moves it, even into the trash.
         match self.fs.length(&self.path)? {
             Some(length) if length == self.length => Ok(None),
-            _ => Err(io::Error::other(
-                "another program has removed or changed it",
-            )),
+            _ => Err(tampered()),
         }
     }
 }
@@ -269,5 +274,22 @@ impl HadoopFile {
             }
             synced => synced.map_err(translate),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_observer_is_asked() {
+        let provider = "org.apache.hadoop.hdfs.server.namenode.ha.ObserverReadProxyProvider";
+        let given = [
+            ("dfs.ha.namenodes.ns", "a,b"),
+            ("dfs.client.failover.proxy.provider.ns", provider),
+        ];
+        let mut conf = BTreeMap::from(given.map(|(key, value)| (key.into(), value.into())));
+        assert_eq!(resolve("hdfs://ns", &mut conf), "hdfs://ns");
+        assert!(conf.values().all(|value| value != provider));
     }
 }

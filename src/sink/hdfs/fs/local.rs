@@ -1,6 +1,6 @@
 //! The local disk.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -9,14 +9,16 @@ use bytes::Bytes;
 use wal::disk::{Access, Disk, File, Open, create_dirs};
 
 use super::renaming::{self, Renaming};
-use super::{Fate, FileSystem, Left, Sealed, Upload, Writer, if_there};
+use super::{Fate, FileSystem, Left, Sealed, Upload, Writer, if_there, tampered};
 use crate::machine;
+use crate::sink::hdfs::names::directory_of;
 use crate::sink::page_cache;
 
 /// The descriptors that all sinks keep. They may take a quarter of the process's.
 static KEPT: AtomicUsize = AtomicUsize::new(0);
 
 const LONG_WRITE_BYTES: u64 = 256 << 10;
+const PAGE_BYTES: u64 = 4096;
 
 pub struct Local(pub Arc<dyn Disk>);
 
@@ -40,12 +42,30 @@ impl FileSystem for Local {
     }
 
     fn make_directory(&self, path: &str) -> io::Result<()> {
+        let make = || match self.0.create_dir(Path::new(path), Access::Shared) {
+            // This fails if what is there is a file.
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                self.length(&format!("{path}/absent")).map(drop)
+            }
+            made => made,
+        };
+        match make() {
+            Err(error) if error.kind() == ErrorKind::NotFound && path != "/" => self
+                .make_directory(directory_of(path))
+                .and_then(|()| make()),
+            made => made,
+        }
+    }
+
+    fn anchor_directory(&self, path: &str) -> io::Result<()> {
         create_dirs(&*self.0, Path::new(path), Access::Shared).map_err(|error| match error {
             wal::Error::Io { source, .. } => source,
             other => io::Error::other(other),
-        })?;
-        // That takes a file for a directory that is there already.
-        self.length(&format!("{path}/absent")).map(drop)
+        })
+    }
+
+    fn identity(&self, directory: &str) -> io::Result<u64> {
+        Ok(self.0.stat(Path::new(directory))?.inode)
     }
 
     fn persist_directory(&self, path: &str) -> io::Result<()> {
@@ -85,8 +105,11 @@ impl Renaming for Local {
 
 impl Writer for LocalFile {
     fn append(&mut self, parts: Vec<Bytes>) -> io::Result<()> {
-        self.check()?;
         let start = self.length;
+        // One that we hold and have only just created is checked soon enough by the next call.
+        if start > 0 || self.kept.is_none() {
+            self.check()?;
+        }
         self.length += parts.iter().map(|part| part.len() as u64).sum::<u64>();
         if let Some(Kept(file)) = &self.kept {
             file.write(start, &parts)?;
@@ -99,19 +122,24 @@ impl Writer for LocalFile {
         // Once a file is closed, the kernel may forget that writing it back has failed.
         let file = self.disk.open(&self.path, Open::Write)?;
         file.write(start, &parts)?;
-        make_durable(&*file)
+        file.sync()
+    }
+
+    /// Once the blocks of all are on their way, one commit of the file system's journal serves the
+    /// syncs of all.
+    fn wind_down(&self) -> bool {
+        if let Some(Kept(file)) = &self.kept {
+            file.hasten(0, self.length.next_multiple_of(PAGE_BYTES));
+        }
+        true
     }
 
     fn close(self: Box<Self>) -> io::Result<Option<Upload>> {
         if let Some(Kept(file)) = &self.kept {
-            make_durable(&**file)?;
+            file.sync()?;
         }
         self.check().map(|()| None)
     }
-}
-
-fn make_durable(file: &dyn File) -> io::Result<()> {
-    file.sync()
 }
 
 impl LocalFile {
@@ -119,9 +147,7 @@ impl LocalFile {
     fn check(&self) -> io::Result<()> {
         match if_there(self.disk.stat(&self.path))? {
             Some(stat) if (stat.inode, stat.bytes) == (self.inode, self.length) => Ok(()),
-            _ => Err(io::Error::other(
-                "another program has removed or changed it",
-            )),
+            _ => Err(tampered()),
         }
     }
 }

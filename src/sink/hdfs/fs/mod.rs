@@ -33,10 +33,21 @@ pub trait FileSystem: Send + Sync {
     /// The start of a file.
     fn read(&self, path: &str, max_bytes: usize) -> io::Result<Bytes>;
 
-    /// Makes sure that files can be created in a directory. The error is `NotADirectory` if a
-    /// file is in the way.
+    /// Makes a directory and its parents, not yet durably. The error is `NotADirectory` if a file
+    /// is in the way.
     fn make_directory(&self, _path: &str) -> io::Result<()> {
         Ok(())
+    }
+
+    /// Makes a directory's own name durable, and with it those of its siblings. If it is missing,
+    /// it is made first, and so are its parents, each durably.
+    fn anchor_directory(&self, _path: &str) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// What tells a directory from a later one at the same path, where that is known.
+    fn identity(&self, _directory: &str) -> io::Result<u64> {
+        Ok(0)
     }
 
     /// Makes the names in a directory durable.
@@ -73,6 +84,12 @@ pub trait Writer: Send {
         Ok(())
     }
 
+    /// Says that nothing more is appended, and tells whether closing gains by waiting until the
+    /// other files of the step have come as far.
+    fn wind_down(&self) -> bool {
+        false
+    }
+
     /// Makes the content durable.
     fn close(self: Box<Self>) -> io::Result<Option<Upload>>;
 }
@@ -83,7 +100,9 @@ pub struct Sealed {
     pub name: Name,
     pub length: u64,
     pub head_crc: u32,
-    pub closed_ms: u64,
+    pub created_ms: u64,
+    /// The [identity](FileSystem::identity) of the directory that has its temporary name.
+    pub directory: u64,
     pub upload: Option<Upload>,
 }
 
@@ -111,7 +130,6 @@ pub enum Fate {
     Finished,
     /// It was never finished, and never will be.
     Void,
-    #[cfg_attr(not(feature = "s3"), allow(dead_code))]
     Unknown,
 }
 
@@ -150,6 +168,11 @@ pub fn persist<'a>(
             .doing("sync", volume, directory)
     })?;
     Ok(())
+}
+
+/// For an open file that is no longer as we left it.
+fn tampered() -> io::Error {
+    io::Error::other("another program has removed or changed it")
 }
 
 /// Takes a file that is not there for an answer, and not for an error.

@@ -128,7 +128,7 @@ impl Disk for SimDisk {
     fn stat(&self, path: &Path) -> io::Result<Stat> {
         let machine = self.machine();
         let inode = machine.image.find(path)?;
-        let bytes = machine.image.file(inode)?.len();
+        let bytes = machine.image.file(inode).map_or(0, |file| file.len());
         Ok(Stat { bytes, inode })
     }
 

@@ -167,9 +167,12 @@ impl FileSystem for S3 {
         if let Some(now_ms) = retry_ms
             && !self.has_parts(&key, &upload.id)?
         {
-            let is_fresh = now_ms.abs_diff(file.closed_ms) < SAFE_AGE_MS;
-            let is_gone = !self.uploads(&key)?.contains(&upload.id);
-            return Ok(if is_gone && is_fresh {
+            // A lifecycle rule counts from the start of an upload, however late it was closed.
+            let is_fresh = now_ms.abs_diff(file.created_ms) < SAFE_AGE_MS;
+            // If the key is another writer's, ours may have been refused or overwritten.
+            let is_complete =
+                is_fresh && found.is_none() && !self.uploads(&key)?.contains(&upload.id);
+            return Ok(if is_complete {
                 Fate::Finished
             } else {
                 Fate::Unknown
