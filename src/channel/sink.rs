@@ -248,6 +248,19 @@ impl<'a> OpenClaim<'a> {
         self.meter
     }
 
+    /// See [`Stage::notes`].
+    pub fn notes(&self) -> BTreeMap<String, Vec<u8>> {
+        self.channel.owned(self.owner).values
+    }
+
+    /// See [`Stage::note_all`].
+    pub fn note_all(&self, values: Vec<(String, Option<Vec<u8>>)>) -> Result<(), Failure> {
+        Ok(self
+            .channel
+            .commit(vec![update(self.owner, values)])
+            .wait()?)
+    }
+
     /// Removes [notes](Stage::note), no later than the claim is settled. It does not wait.
     pub fn forget_notes(&self, keys: impl Iterator<Item = String>) {
         let removed = keys.map(|key| (key, None));

@@ -162,7 +162,8 @@ fn a_backlog_of_tiny_files_fits_a_small_quota() {
 }
 
 #[test]
-fn a_claimed_file_that_is_removed_while_its_rename_is_refused_is_written_anew() {
+fn a_claimed_file_that_is_removed_after_its_rename_was_refused_is_written_anew_even_after_a_restart()
+ {
     let hdfs = Hdfs::on(&PLAIN);
     let sink = format!("{NEVER_ROLLING}hdfs.rollCount = 10\nhdfs.proxyUser = alice");
     let mut flow = Flow::new(&hdfs, &sink);
@@ -174,8 +175,10 @@ fn a_claimed_file_that_is_removed_while_its_rename_is_refused_is_written_anew() 
     flow.agent.wait_until("the rename is refused", |agent| {
         agent.log().contains("cannot finish")
     });
+    flow.agent.terminate();
     hdfs.remove(&hdfs.unfinished());
     hdfs.order(&format!("shell -chmod 777 {}", hdfs.path));
+    flow.agent.start();
     flow.agent.wait_until("it is delivered", |agent| {
         agent.books("c1").delivered_events == 10
     });

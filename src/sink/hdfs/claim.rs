@@ -1,13 +1,12 @@
 //! The token of a claim, and how a claim is finished: each of its files gets its finished name.
 
-use std::collections::HashSet;
 use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use wal::{Ranges, codec};
 
-use super::fs::{Doing, Fate, Left, Sealed, Volumes, persist};
+use super::fs::{Doing, Fate, Sealed, Volumes, persist};
 use super::location::Volume;
 use super::names::Layout;
 use super::notes::{self, Leftovers};
@@ -25,100 +24,92 @@ enum Token {
     Files(Volume, Vec<Sealed>, Option<Vec<Runs>>),
 }
 
-/// What this process knows of its open claim. It outlasts a failure.
-#[derive(Default)]
-pub struct Claims {
-    /// The files of the latest claim that are certainly not finished. If one of them is missing,
-    /// somebody has removed it; any other may have been finished and carried off.
-    unfinished: Mutex<HashSet<String>>,
-    throttle: Throttle,
+pub fn token(volume: &Volume, files: Vec<Sealed>, runs: Vec<Runs>) -> Vec<u8> {
+    let is_small = runs.iter().map(Runs::count).sum::<usize>() <= MAX_RUNS;
+    codec::encode(&Token::Files(
+        volume.clone(),
+        files,
+        is_small.then_some(runs),
+    ))
 }
 
-impl Claims {
-    /// No other claim may be open.
-    pub fn token(&mut self, volume: &Volume, files: Vec<Sealed>, runs: Vec<Runs>) -> Vec<u8> {
-        *self.unfinished.get_mut() = files
-            .iter()
-            .map(|file| file.name.temporary.clone())
-            .collect();
-        let is_small = runs.iter().map(Runs::count).sum::<usize>() <= MAX_RUNS;
-        codec::encode(&Token::Files(
-            volume.clone(),
-            files,
-            is_small.then_some(runs),
-        ))
-    }
-
-    /// Finishes `claim`, and tells whether all its files made it. Those that did not are added to
-    /// `leftovers`.
-    pub fn finish(
-        &mut self,
-        claim: &mut OpenClaim,
-        layout: &Layout,
-        volumes: &mut Volumes,
-        leftovers: &mut Leftovers,
-    ) -> Result<(Outcome, bool), Failure> {
-        let Some(Token::Files(volume, files, runs)) = codec::decode(claim.token()) else {
-            return Ok((Outcome::Unknown, true));
-        };
-        let is_elsewhere = |file: &Sealed| !file.name.temporary.starts_with(&layout.root);
-        let has_left =
-            volume != layout.volume || (volume == Volume::Local && files.iter().any(is_elsewhere));
-        let fates = match self.publish(&volume, &files, claim, volumes) {
-            // A place that the sink has left must not hold up the one that it has now.
-            Err(_) if has_left => return Ok((Outcome::Unknown, true)),
-            fates => fates?,
-        };
-        let mut forgotten = Vec::new();
-        for (file, fate) in files.iter().zip(&fates) {
-            let (path, upload) = (&file.name.temporary, file.upload.as_ref());
-            match (fate, upload) {
-                // Whatever has that name now may be another writer's.
-                (Fate::Finished, _) | (Fate::Unknown, None) => {
-                    forgotten.push(notes::key(&volume, path));
-                }
-                _ => {
-                    let left = Left::Created(upload.map(|upload| upload.id.clone()));
-                    leftovers.add(volume.clone(), path.clone(), left);
-                }
+/// Finishes `claim`, and tells whether all its files made it. Those that did not are added to
+/// `leftovers`.
+pub fn finish(
+    claim: &mut OpenClaim,
+    layout: &Layout,
+    volumes: &mut Volumes,
+    leftovers: &mut Leftovers,
+    throttle: &mut Throttle,
+) -> Result<(Outcome, bool), Failure> {
+    let Some(Token::Files(volume, files, runs)) = codec::decode(claim.token()) else {
+        return Ok((Outcome::Unknown, true));
+    };
+    let is_elsewhere = |file: &Sealed| !file.name.temporary.starts_with(&layout.root);
+    let has_left =
+        volume != layout.volume || (volume == Volume::Local && files.iter().any(is_elsewhere));
+    let fates = match publish(&volume, &files, claim, volumes) {
+        // A place that the sink has left must not hold up the one that it has now.
+        Err(_) if has_left => return Ok((Outcome::Unknown, true)),
+        fates => fates?,
+    };
+    let mut forgotten = Vec::new();
+    for (file, fate) in files.iter().zip(&fates) {
+        let path = &file.name.temporary;
+        match (fate, &file.upload) {
+            // Whatever has that name now may be another writer's.
+            (Fate::Finished, _) | (Fate::Unknown, None) => {
+                forgotten.push(notes::key(&volume, path));
             }
+            _ => leftovers.add(volume.clone(), path.clone(), file.left()),
         }
-        claim.forget_notes(forgotten.into_iter());
-        let Some(first) = fates.iter().position(|fate| *fate != Fate::Finished) else {
-            return Ok((Outcome::Done, true));
-        };
-        if self.throttle.allows(claim.disk().ticks_ms()) {
-            warn(&volume.uri(&files[first].name.temporary), fates[first]);
-        }
-        Ok((end_in_part(claim, &fates, runs), false))
     }
+    claim.forget_notes(forgotten.into_iter());
+    let Some(first) = fates.iter().position(|fate| *fate != Fate::Finished) else {
+        return Ok((Outcome::Done, true));
+    };
+    if throttle.allows(claim.disk().ticks_ms()) {
+        warn(&volume.uri(&files[first].name.temporary), fates[first]);
+    }
+    Ok((end_in_part(claim, &fates, runs), false))
+}
 
-    fn publish(
-        &self,
-        volume: &Volume,
-        files: &[Sealed],
-        claim: &OpenClaim,
-        volumes: &mut Volumes,
-    ) -> Result<Vec<Fate>, Failure> {
-        let (fs, now_ms) = (volumes.open(volume, claim.disk())?, claim.disk().wall_ms());
-        let fates = workers::each(volumes.threads, files, |file| {
-            let path = &file.name.temporary;
-            let is_unfinished = self.unfinished.lock().remove(path);
-            let fate = fs.publish(file, (!is_unfinished).then_some(now_ms));
-            if is_unfinished
-                && fate
-                    .as_ref()
-                    .map_or_else(is_refusal, |fate| *fate == Fate::Void)
-            {
-                self.unfinished.lock().insert(path.clone());
-            }
-            fate.doing("finish", volume, path)
-        })?;
+/// Tries to finish each file. A missing one may have been finished and carried off, unless it is
+/// known to be unfinished. After a failure that knowledge goes into the log, as the claim may stay
+/// open for long, and through a restart.
+fn publish(
+    volume: &Volume,
+    files: &[Sealed],
+    claim: &OpenClaim,
+    volumes: &mut Volumes,
+) -> Result<Vec<Fate>, Failure> {
+    let (fs, now_ms) = (volumes.open(volume, claim.disk())?, claim.disk().wall_ms());
+    let unfinished = match claim.is_retry() {
+        true => notes::take_unfinished(volume, files, claim)?,
+        false => vec![true; files.len()],
+    };
+    let unfinished = Vec::from_iter(unfinished.into_iter().map(AtomicBool::new));
+    let jobs = files.iter().zip(&unfinished);
+    let fates = workers::each(volumes.threads, jobs.clone(), |(file, is_unfinished)| {
+        let fate = fs.publish(file, (!is_unfinished.load(Relaxed)).then_some(now_ms));
+        let is_void = (fate.as_ref()).map_or_else(is_refusal, |fate| *fate == Fate::Void);
+        is_unfinished.fetch_and(is_void, Relaxed);
+        fate.doing("finish", volume, &file.name.temporary)
+    });
+    let fates = fates.and_then(|fates| {
         // Also after a retry that renamed nothing: a kill may have come just before this.
         let directories = files.iter().flat_map(|file| file.name.directories());
         persist(&*fs, volume, directories, volumes.threads)?;
         Ok(fates)
+    });
+    if fates.is_err() {
+        let left = jobs.filter(|(_, is_unfinished)| is_unfinished.load(Relaxed));
+        claim.note_all(
+            left.map(|(file, _)| notes::unfinished(volume, file))
+                .collect(),
+        )?;
     }
+    Ok(fates?)
 }
 
 fn warn(uri: &str, fate: Fate) {

@@ -25,9 +25,10 @@ use wal::disk::Disk;
 use wal::{Ranges, Sequence};
 
 use super::{Appetite, Counter, Events, Failure, Guarantee, OpenClaim, Outcome, Sink, Stage};
+use crate::retry::Throttle;
 use crate::text::printable;
 use buckets::{Buckets, Rolling};
-use claim::Claims;
+
 use format::Format;
 use fs::Volumes;
 use location::Volume;
@@ -61,7 +62,8 @@ struct Hdfs {
     volumes: Volumes,
     numbers: Numbers,
     leftovers: Leftovers,
-    claims: Claims,
+    /// For the news of claimed files that were not finished.
+    throttle: Throttle,
     /// Says where the files go. It is logged at the start.
     greeting: Option<String>,
     /// After a failure, files are closed once they are written up to this event again. Otherwise
@@ -162,9 +164,13 @@ impl Sink for Hdfs {
     }
 
     fn finish(&mut self, claim: &mut OpenClaim) -> Result<Outcome, Failure> {
-        let (outcome, is_whole) =
-            self.claims
-                .finish(claim, &self.layout, &mut self.volumes, &mut self.leftovers)?;
+        let (outcome, is_whole) = claim::finish(
+            claim,
+            &self.layout,
+            &mut self.volumes,
+            &mut self.leftovers,
+            &mut self.throttle,
+        )?;
         if !is_whole {
             // On S3 it is only now that we learn of another writer with the same names.
             let disk = claim.disk();
@@ -323,7 +329,7 @@ impl Hdfs {
             None => open.staged.clone(),
         };
         open.staged.subtract(&events);
-        stage.claim(events, self.claims.token(&self.layout.volume, sealed, runs));
+        stage.claim(events, claim::token(&self.layout.volume, sealed, runs));
         Ok(())
     }
 

@@ -10,11 +10,11 @@ use std::io::ErrorKind;
 use serde::{Deserialize, Serialize};
 use wal::codec;
 
-use super::fs::{Doing, FsError, Left, Volumes, persist};
+use super::fs::{Doing, FsError, Left, Sealed, Volumes, persist};
 use super::location::Volume;
 use super::names::directory_of;
 use super::workers;
-use crate::sink::{Failure, Stage};
+use crate::sink::{Failure, OpenClaim, Stage};
 use crate::text::printable;
 
 /// The key of the highest number in a name.
@@ -31,6 +31,9 @@ pub type Change = (String, Option<Vec<u8>>);
 enum Note {
     File(Volume, String, Left),
     Highest(u64),
+    /// A claimed file that is certainly not finished. It is noted as a plain one again before the
+    /// next try.
+    Unfinished(Volume, String, Left),
 }
 
 /// Files to remove. One that cannot be removed now holds nothing else up.
@@ -50,6 +53,30 @@ pub fn file(volume: &Volume, path: &str, left: Left) -> Change {
     (key(volume, path), Some(codec::encode(&note)))
 }
 
+pub fn unfinished(volume: &Volume, file: &Sealed) -> Change {
+    let path = &file.name.temporary;
+    let note = Note::Unfinished(volume.clone(), path.clone(), file.left());
+    (key(volume, path), Some(codec::encode(&note)))
+}
+
+/// Tells which of `files` are noted as [`unfinished`], and durably takes that back. Otherwise a
+/// crash after the next try would have a file that is finished and carried off written anew.
+pub fn take_unfinished(
+    volume: &Volume,
+    files: &[Sealed],
+    claim: &OpenClaim,
+) -> Result<Vec<bool>, Failure> {
+    let (notes, mut changes) = (claim.notes(), Vec::new());
+    let take = |sealed: &Sealed| {
+        let (key, note) = unfinished(volume, sealed);
+        let is_noted = notes.get(&key) == note.as_ref();
+        changes.extend(is_noted.then(|| file(volume, &sealed.name.temporary, sealed.left())));
+        is_noted
+    };
+    let are_noted = files.iter().map(take).collect();
+    claim.note_all(changes).map(|()| are_noted)
+}
+
 pub fn highest(number: u64) -> Change {
     (HIGHEST.into(), Some(codec::encode(&Note::Highest(number))))
 }
@@ -66,7 +93,9 @@ impl Leftovers {
             .filter_map(|note| codec::decode(note))
         {
             match note {
-                Note::File(volume, path, left) => leftovers.add(volume, path, left),
+                Note::File(volume, path, left) | Note::Unfinished(volume, path, left) => {
+                    leftovers.add(volume, path, left);
+                }
                 Note::Highest(number) => highest = number,
             }
         }

@@ -256,7 +256,7 @@ fn build(settings: &Settings) -> Result<Box<dyn Sink>, Invalid> {
         volumes: Volumes::new(access, settings.get(&THREADS).get().min(256)),
         numbers: Default::default(),
         leftovers: Default::default(),
-        claims: Default::default(),
+        throttle: Default::default(),
         greeting: Some(greeting),
         close_before: None,
         open: Open::new(rolling, MAX_NEW_FILES),

@@ -106,6 +106,13 @@ pub struct Sealed {
     pub upload: Option<Upload>,
 }
 
+impl Sealed {
+    /// What there is to remove if it is never finished.
+    pub fn left(&self) -> Left {
+        Left::Created(self.upload.as_ref().map(|upload| upload.id.clone()))
+    }
+}
+
 /// What S3 needs to finish a file. It is part of the format of claims.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Upload {
