@@ -204,14 +204,18 @@ pub fn shares_a_directory(place: &dyn Place) {
 pub fn passes_a_file_in_the_way(place: &dyn Place) {
     place.put("5", "");
     for path in ["~/%{digit}", "~/%{digit}/%Y/%m"] {
-        let sink = format!("{NEVER_ROLLING}hdfs.path = {path}");
-        let mut flow = Flow::with(place, BY_DIGIT, "", &sink);
-        flow.send(100);
-        flow.agent.drain();
-        let channel = flow.agent.inspect().channel("c1");
-        assert_eq!(
-            (channel.books.delivered_events, channel.dead_letters),
-            (90, 10)
-        );
+        passes_over_one_digit(place, &format!("hdfs.path = {path}"));
     }
+}
+
+/// The events of one digit are dead letters for `sink`, and the rest flow.
+pub fn passes_over_one_digit(place: &dyn Place, sink: &str) {
+    let mut flow = Flow::with(place, BY_DIGIT, "", &format!("{NEVER_ROLLING}{sink}"));
+    flow.send(100);
+    flow.agent.drain();
+    let channel = flow.agent.inspect().channel("c1");
+    assert_eq!(
+        (channel.books.delivered_events, channel.dead_letters),
+        (90, 10)
+    );
 }

@@ -137,15 +137,7 @@ fn a_directory_that_headers_choose_and_that_may_not_be_written_holds_up_no_other
     let hdfs = Hdfs::on(&PLAIN);
     hdfs.order(&format!("shell -mkdir -p {}/5", hdfs.path));
     hdfs.order(&format!("shell -chmod 777 {}", hdfs.path));
-    let sink = format!("{NEVER_ROLLING}hdfs.path = ~/%{{digit}}\nhdfs.proxyUser = alice");
-    let mut flow = Flow::with(&hdfs, flow::BY_DIGIT, "", &sink);
-    flow.send(100);
-    flow.agent.drain();
-    let channel = flow.agent.inspect().channel("c1");
-    assert_eq!(
-        (channel.books.delivered_events, channel.dead_letters),
-        (90, 10)
-    );
+    flow::passes_over_one_digit(&hdfs, "hdfs.path = ~/%{digit}\nhdfs.proxyUser = alice");
 }
 
 /// HDFS books a whole block for each open file.
