@@ -2,6 +2,7 @@
 
 mod failed_syncs;
 mod full_disk;
+mod hop;
 mod hung_sink;
 mod loop_disk;
 mod power_cuts;

@@ -291,3 +291,35 @@ fn settings_that_cannot_protect_are_errors() {
         );
     }
 }
+
+#[test]
+fn a_key_store_without_ssl_is_warned_of_unless_ssl_is_turned_off() {
+    let stores = Authority::new();
+    let own = stores.issue("a").replace("ssl = true\n", "");
+    let warns = |agent: &harness::Agent| {
+        let checked = agent.run("check", &[]);
+        assert_eq!(checked.code, Some(0), "{checked:?}");
+        (checked.stdout + &checked.stderr).contains("events travel in plain text")
+    };
+    for (ssl, is_warned) in [("", true), ("ssl = false", false), ("ssl = true", false)] {
+        let collector = Collector::new("avro", &(own.clone() + ssl));
+        let edge = Edge::new(&(collector.port.sink("avro") + &stores.trust() + ssl));
+        assert_eq!(
+            [warns(&collector.agent), warns(&edge.agent)],
+            [is_warned; 2],
+            "{ssl}"
+        );
+    }
+}
+
+#[test]
+fn thrift_verifies_its_server_whatever_trust_all_certs_says_and_warns_of_that() {
+    let (authority, trusts_all) = (Authority::new(), "trust-all-certs = true\n");
+    let source = authority.issue("127.0.0.1");
+    try_hop("thrift", &source, trusts_all, Some("TLS failed"));
+    try_hop("thrift", &source, &(authority.trust() + trusts_all), None);
+
+    let sink = harness::Port::free().sink("thrift") + "ssl = true\n" + trusts_all;
+    let checked = Edge::new(&sink).agent.run("check", &[]);
+    assert!((checked.stdout + &checked.stderr).contains("ignored for Thrift"));
+}

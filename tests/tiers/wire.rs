@@ -101,6 +101,30 @@ fn a_client_with_a_protocol_of_its_own_is_asked_for_it_once_and_read_by_it() {
     assert_eq!(held(&collector), ["{k=v} hi"; 2]);
 }
 
+/// Nulls take no bytes, so only a count of the steps keeps a short call from costing much time.
+#[test]
+fn a_foreign_field_may_take_about_two_steps_for_each_byte_of_its_call() {
+    let collector = holding("avro", "");
+    let protocol = r#"{"types":[{"name":"AvroFlumeEvent","fields":[{"name":"body","type":"bytes"},
+                      {"name":"more","type":{"type":"array","items":"null"}},
+                      {"name":"headers","type":{"type":"map","values":"string"}}]}]}"#;
+    let mut text = vec![2];
+    put_bytes(protocol.as_bytes(), &mut text);
+    let mut client = Flume(collector.port.connect().unwrap());
+    client.call(&[&[1; 16], &text, &FLUME_HASH, &[0, 0, 0]]);
+    let mut append = |nulls: usize| {
+        let mut event = Vec::new();
+        put_bytes(&[b'x'; 10_000], &mut event);
+        put_length(nulls, &mut event);
+        client.call(&[b"\0\x0cappend", &event, &[0, 0]])
+    };
+    for nulls in [30_000, 1 << 60] {
+        assert_eq!(append(nulls)[..3], [0, 1, 0], "{nulls}");
+    }
+    assert_eq!(append(20_000), OK);
+    assert_eq!(collector.accepted(), 1);
+}
+
 #[test]
 fn a_bad_call_gets_an_error_and_stores_nothing_and_the_connection_goes_on() {
     let collector = holding("avro", "");

@@ -86,16 +86,30 @@ impl Agent {
 
     /// Starts the agent with more options.
     pub fn start_with(&mut self, options: &[&str]) {
+        self.start_as("agent", options);
+    }
+
+    /// Starts a command that runs the agent, such as `handback`.
+    pub fn start_as(&mut self, subcommand: &str, options: &[&str]) {
         assert!(self.process.is_none(), "the agent is already running");
         let log = File::options()
             .create(true)
             .append(true)
             .open(self.log_file());
-        let mut command = self.command(&self.wrapper, "agent");
+        let mut command = self.command(&self.wrapper, subcommand);
         command
             .args(options)
             .stderr(log.expect("cannot open the agent's log"));
         self.process = Some(spawn(&mut command));
+    }
+
+    /// Starts the agent, and waits until a source of it listens.
+    #[track_caller]
+    pub fn start_listening(&mut self) {
+        let starts = |agent: &Self| agent.log().matches("listens on").count();
+        let before = starts(self);
+        self.start();
+        self.wait_until("it listens", |agent| starts(agent) > before);
     }
 
     /// The running agent.
@@ -112,6 +126,34 @@ impl Agent {
             assert!(exit.is_none(), "the agent ended before {what}: {exit:?}");
             condition(self)
         });
+    }
+
+    /// Waits until `channel` has accepted at least `events`.
+    #[track_caller]
+    pub fn wait_until_accepted(&mut self, channel: &str, events: u64) {
+        let what = format!("{channel} has accepted {events} events");
+        self.wait_until(&what, |it| it.books(channel).accepted_events >= events);
+    }
+
+    /// Waits until `channel` has delivered at least `events`.
+    #[track_caller]
+    pub fn wait_until_delivered(&mut self, channel: &str, events: u64) {
+        let what = format!("{channel} has delivered {events} events");
+        self.wait_until(&what, |it| it.books(channel).delivered_events >= events);
+    }
+
+    /// Waits until the log has `text`, from this start or an earlier one.
+    #[track_caller]
+    pub fn wait_until_logged(&mut self, text: &str) {
+        self.wait_until(&format!("it logs {text:?}"), |it| it.log().contains(text));
+    }
+
+    /// Waits until both the log and `inspect` have `text`.
+    #[track_caller]
+    pub fn wait_until_told(&mut self, text: &str) {
+        self.wait_until_logged(text);
+        let shows = |it: &Self| it.run("inspect", &["--json"]).stdout.contains(text);
+        self.wait_until(&format!("inspect shows {text:?}"), shows);
     }
 
     /// Sends SIGKILL. Panics if the agent had ended by itself.

@@ -37,6 +37,14 @@ pub trait Readback {
         count
     }
 
+    /// The delivered bodies, as text.
+    fn lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        self.read(&mut |body| lines.push(String::from_utf8_lossy(body).into()))
+            .expect("cannot read the sink's output");
+        lines
+    }
+
     /// Adds this sink's delivery to `tally`.
     fn add_to(&self, tally: &mut Tally) {
         tally.next_sink();

@@ -131,6 +131,15 @@ impl Process {
             .saturating_sub(self.status_bytes("RssFile:"))
     }
 
+    /// The heap and the stacks.
+    pub fn anonymous_bytes(&self) -> u64 {
+        self.status_bytes("RssAnon:")
+    }
+
+    pub fn threads(&self) -> usize {
+        self.of_each_thread("stat").count()
+    }
+
     pub fn open_descriptors(&self) -> usize {
         fs::read_dir(self.proc("fd"))
             .expect("the process has ended")
@@ -153,6 +162,21 @@ impl Process {
     fn proc(&self, entry: &str) -> PathBuf {
         format!("/proc/{}/{entry}", self.id()).into()
     }
+}
+
+/// Runs a tool, and gives what it prints. Panics unless it succeeds.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let [out, err] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{out}{err}",
+        output.status
+    );
+    out.into()
 }
 
 fn first_number(text: &str) -> u64 {

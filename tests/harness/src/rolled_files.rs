@@ -39,21 +39,31 @@ impl RolledFiles {
     }
 
     /// Makes the sink fail, by putting a regular file in the place of its directory.
-    /// A file that the sink has open stays writable, so call this while no agent runs.
+    /// A file that the sink has open stays writable.
     pub fn block(&self) {
         fs::create_dir_all(&self.dir)
-            .and_then(|()| fs::rename(&self.dir, self.aside()))
-            .and_then(|()| fs::write(&self.dir, ""))
+            .and_then(|()| fs::write(self.aside(), ""))
+            .and_then(|()| self.exchange())
             .expect("cannot block the output directory");
     }
 
-    /// Undoes [`Self::block`], in one step, so that a running sink never finds the place empty.
+    /// Undoes [`Self::block`].
     pub fn unblock(&self) {
-        use rustix::fs::{CWD, RenameFlags, renameat_with};
-        renameat_with(CWD, self.aside(), CWD, &self.dir, RenameFlags::EXCHANGE)
-            .map_err(io::Error::from)
+        self.exchange()
             .and_then(|()| fs::remove_file(self.aside()))
             .expect("cannot unblock the output directory");
+    }
+
+    /// One step, so that a running sink never finds the place empty.
+    fn exchange(&self) -> io::Result<()> {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        Ok(renameat_with(
+            CWD,
+            self.aside(),
+            CWD,
+            &self.dir,
+            RenameFlags::EXCHANGE,
+        )?)
     }
 
     fn aside(&self) -> PathBuf {

@@ -1,5 +1,6 @@
 //! A test's own directory.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::{fs, thread};
@@ -50,4 +51,16 @@ pub fn files_under(dir: &Path) -> Vec<PathBuf> {
     }
     files.sort();
     files
+}
+
+/// The content of each of the [`files_under`] `dir`, by its path in there.
+pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let read = |file: PathBuf| {
+        let bytes = fs::read(&file).expect("cannot read a file");
+        (
+            file.strip_prefix(dir).expect("it is in there").into(),
+            bytes,
+        )
+    };
+    files_under(dir).into_iter().map(read).collect()
 }
