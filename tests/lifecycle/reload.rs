@@ -75,12 +75,10 @@ fn a_hundred_reloads_under_load_lose_and_repeat_nothing_and_leak_nothing() {
     ];
     let mut agent = Agent::new(BINARY, &dir, &first);
     started(&mut agent);
-    let threads = |agent: &mut Agent| {
-        fs::read_dir(format!("/proc/{}/task", agent.process().id()))
-            .unwrap()
-            .count()
-    };
-    let before = (agent.process().open_descriptors(), threads(&mut agent));
+    let before = (
+        agent.process().open_descriptors(),
+        agent.process().threads(),
+    );
 
     let mut rng = harness::rng();
     let sent = while_feeding(&mut input, || {
@@ -99,7 +97,10 @@ fn a_hundred_reloads_under_load_lose_and_repeat_nothing_and_leak_nothing() {
     agent.wait_until("all is delivered", |agent| {
         agent.books("c1").delivered_events >= sent
     });
-    let after = (agent.process().open_descriptors(), threads(&mut agent));
+    let after = (
+        agent.process().open_descriptors(),
+        agent.process().threads(),
+    );
     assert!(
         after.0 < before.0 + 15 && after.1 < before.1 + 15,
         "{before:?} became {after:?}"
@@ -107,6 +108,27 @@ fn a_hundred_reloads_under_load_lose_and_repeat_nothing_and_leak_nothing() {
     agent.terminate();
     output.tally(sent).assert_exact();
     agent.inspect().channel("c1").assert_delivered(sent);
+}
+
+#[test]
+fn the_checkpoints_of_restarted_channels_do_not_add_up_in_memory() {
+    let config = |capacity: u64| {
+        Config::new()
+            .source("r1", "c1", "type = seq\ntotalEvents = 1")
+            .channel("c1", &format!("type = file\ncapacity = {capacity}"))
+            .sink("k1", "c1", "type = null")
+    };
+    let dir = Scratch::new();
+    let mut agent = Agent::new(BINARY, &dir, &config(1));
+    started(&mut agent);
+    let [before, after] = [2..5, 5..30].map(|capacities| {
+        for capacity in capacities {
+            agent.configure(&config(capacity));
+            assert_eq!(agent.run("reload", &[]).code, Some(0));
+        }
+        agent.process().anonymous_bytes()
+    });
+    assert!(after < before + (8 << 20), "{before} became {after}");
 }
 
 #[test]

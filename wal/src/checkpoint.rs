@@ -27,9 +27,10 @@ pub fn take(dir: &Path) -> Option<Vec<u8>> {
 #[cfg(feature = "checkpoint")]
 mod database {
     use std::os::unix::fs::DirBuilderExt;
-    use std::panic::catch_unwind;
+    use std::panic::{AssertUnwindSafe, catch_unwind};
     use std::path::Path;
-    use std::{fs, io};
+    use std::sync::{LazyLock, mpsc};
+    use std::{fs, io, thread};
 
     use crate::{Context, Error};
 
@@ -37,7 +38,7 @@ mod database {
 
     pub fn save(dir: &Path, checkpoint: Vec<u8>) -> Result<(), Error> {
         let (draft, current) = (dir.join("draft"), dir.join("current"));
-        let write = || -> io::Result<()> {
+        let write = move || -> io::Result<()> {
             let _ = fs::remove_dir_all(&draft);
             fs::DirBuilder::new()
                 .recursive(true)
@@ -51,7 +52,7 @@ mod database {
             fs::rename(&draft, &current)
         };
         let written =
-            catch_unwind(write).unwrap_or_else(|_| Err(io::Error::other("sled panicked")));
+            on_sleds_thread(write).unwrap_or_else(|| Err(io::Error::other("sled panicked")));
         written.doing("write the checkpoint in", dir)
     }
 
@@ -60,9 +61,32 @@ mod database {
         let draft = dir.join("draft");
         let _ = fs::remove_dir_all(&draft);
         fs::rename(dir.join("current"), &draft).ok()?;
-        let read = catch_unwind(|| Some(open(&draft).ok()?.get(KEY).ok()??.to_vec()));
-        let _ = fs::remove_dir_all(&draft);
-        read.ok()?
+        on_sleds_thread(move || {
+            let read = catch_unwind(|| Some(open(&draft).ok()?.get(KEY).ok()??.to_vec()));
+            let _ = fs::remove_dir_all(&draft);
+            read.ok()?
+        })?
+    }
+
+    /// Runs `work` on a thread that lasts, and gives `None` if it panics. An open database has 6 MB of
+    /// tables, which glibc keeps resident for each thread's arena after they are freed. On the
+    /// callers' threads, which a reload replaces, that would add up to 48 MB for each core.
+    fn on_sleds_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        type Job = Box<dyn FnOnce() + Send>;
+        static JOBS: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
+            let (jobs, queue) = mpsc::channel::<Job>();
+            let serve = move || {
+                queue
+                    .iter()
+                    .for_each(|job| drop(catch_unwind(AssertUnwindSafe(job))))
+            };
+            // Without the thread each job is dropped, which is a miss like any other.
+            let _ = thread::Builder::new().name("sled".into()).spawn(serve);
+            jobs
+        });
+        let (done, result) = mpsc::channel();
+        JOBS.send(Box::new(move || drop(done.send(work())))).ok()?;
+        result.recv().ok()
     }
 
     fn open(dir: &Path) -> sled::Result<sled::Db> {
