@@ -1,5 +1,6 @@
 //! TAILDIR, spooldir and exec, against what happens in real log directories.
 
+mod compressed;
 mod directories;
 mod exec;
 mod follower;
@@ -8,7 +9,6 @@ mod killed;
 mod kills;
 mod lines;
 mod model;
-mod packed;
 mod positions;
 mod rewrites;
 mod rotation;

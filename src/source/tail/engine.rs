@@ -8,12 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::agenda::{Agenda, Slot};
-use super::open_files::OpenFiles;
-use super::record::{Id, Record, group_key};
-use super::survey::Survey;
-use super::table::{Entry, Table};
-use super::{Imported, Options};
+use super::Options;
+use super::find::Observed;
+use super::positions::Imported;
+use super::state::{Entry, Id, OpenFiles, Record, Schedule, Slot, Table, group_key};
 use crate::event::Batch;
 use crate::source::input::{DeviceSyncs, WallTime, shown};
 use crate::source::mishaps::Mishaps;
@@ -22,33 +20,33 @@ use crate::source::{Put, Saved};
 
 /// Follows the files of some [`Options`].
 pub struct Engine {
-    pub(super) options: Arc<Options>,
-    pub(super) table: Table,
-    pub(super) agenda: Agenda,
-    pub(super) open: OpenFiles,
-    pub(super) watcher: Watcher,
-    pub(super) survey: Survey,
+    pub(crate) options: Arc<Options>,
+    pub(crate) table: Table,
+    pub(crate) schedule: Schedule,
+    pub(crate) open: OpenFiles,
+    pub(crate) watcher: Watcher,
+    pub(crate) observed: Observed,
     /// The matching links, by their targets, which need not exist.
-    pub(super) links: HashMap<PathBuf, BTreeSet<PathBuf>>,
-    pub(super) now: Instant,
-    pub(super) draining: bool,
+    pub(crate) links: HashMap<PathBuf, BTreeSet<PathBuf>>,
+    pub(crate) now: Instant,
+    pub(crate) draining: bool,
     /// The number of the current scan.
-    pub(super) scan: u32,
+    pub(crate) scan: u32,
     /// The groups that have never run, until the first scan has placed their files.
-    pub(super) new_groups: Vec<usize>,
+    pub(crate) new_groups: Vec<usize>,
     /// By inode number.
-    pub(super) imported: HashMap<u64, Imported>,
+    pub(crate) imported: HashMap<u64, Imported>,
     /// When those positions were written.
-    pub(super) imported_at: Option<WallTime>,
+    pub(crate) imported_at: Option<WallTime>,
     /// Whether it was last reported that deleted files are kept open.
-    pub(super) holds_deleted: bool,
+    pub(crate) holds_deleted: bool,
     /// The files whose directories are searched before the next round, all in one listing.
-    pub(super) next_round: Vec<Arc<Path>>,
+    pub(crate) next_round: Vec<Arc<Path>>,
     /// The compressed files that have had a turn in this round.
-    pub(super) packed_turns: usize,
+    pub(crate) decoding_turns: usize,
     /// The events that the put being filled has room for.
-    pub(super) room: usize,
-    pub(super) mishaps: Mishaps,
+    pub(crate) room: usize,
+    pub(crate) mishaps: Mishaps,
     /// Ids and ranks come from this counter.
     next_number: u64,
     in_round: bool,
@@ -76,10 +74,10 @@ impl Engine {
             new_groups: (0..options.groups.len()).filter(is_new).collect(),
             options,
             table: Table::default(),
-            agenda: Agenda::default(),
+            schedule: Schedule::default(),
             open: OpenFiles::new(),
             watcher,
-            survey: Survey::default(),
+            observed: Observed::default(),
             links: HashMap::new(),
             now,
             draining: false,
@@ -88,7 +86,7 @@ impl Engine {
             imported_at: None,
             holds_deleted: false,
             next_round: Vec::new(),
-            packed_turns: 0,
+            decoding_turns: 0,
             room: 0,
             mishaps: Mishaps::default(),
             next_number: 0,
@@ -117,29 +115,29 @@ impl Engine {
             let batches = Vec::new();
             return Some(Put { batches, positions });
         }
-        while let Some((_, id)) = self.agenda.next_timer().filter(|&(at, _)| at <= now) {
+        while let Some((_, id)) = self.schedule.next_timer().filter(|&(at, _)| at <= now) {
             self.wake(id);
         }
         // A cap on turns, so that stopping is prompt even when they bring no events.
         for _ in 0..1024 {
-            self.settle();
+            self.reconcile();
             if self.room == 0 || self.put_bytes >= wal::FRAME_BYTES / 2 {
                 break;
             }
             if !std::mem::replace(&mut self.in_round, true) {
                 self.begin_round();
             }
-            let Some(id) = self.agenda.next_turn() else {
+            let Some(id) = self.schedule.next_turn() else {
                 self.in_round = false;
                 break;
             };
             self.turn(id);
         }
-        self.settle();
+        self.reconcile();
         Some(self.take_put()).filter(|put| !put.positions.is_empty())
     }
 
-    pub(super) fn take_put(&mut self) -> Put {
+    pub(crate) fn take_put(&mut self) -> Put {
         let mut put = std::mem::take(&mut self.put);
         put.positions.append(&mut self.table.take_changes());
         put
@@ -147,15 +145,15 @@ impl Engine {
 
     /// When [`step`](Self::step) next has something to do, if no file changes.
     pub fn next_step(&self) -> Option<Instant> {
-        if self.agenda.ready().len() > 0 || self.survey.is_pending() {
+        if self.schedule.ready().len() > 0 || self.observed.is_pending() {
             return Some(self.now);
         }
-        self.agenda.next_timer().map(|(at, _)| at)
+        self.schedule.next_timer().map(|(at, _)| at)
     }
 
     /// Whether all that the files held when they were last observed has been given out.
     pub fn is_caught_up(&self) -> bool {
-        self.next_step() != Some(self.now) && !self.agenda.has_undecided()
+        self.next_step() != Some(self.now) && !self.schedule.has_undecided()
     }
 
     /// What has gone wrong, or right again, with which file since the last call.
@@ -168,23 +166,23 @@ impl Engine {
         match self.options.group_of(&record.origin) {
             Some(group) => self.table.load(id, Entry::new(record, group, self.now)),
             // Its pattern may come back into the configuration.
-            None if record.gone.is_none() && record.path.exists() => {}
+            None if record.vanished.is_none() && record.path.exists() => {}
             None => self.table.remove(id),
         }
     }
 
     fn begin_round(&mut self) {
-        self.packed_turns = 0;
+        self.decoding_turns = 0;
         for path in std::mem::take(&mut self.next_round) {
             self.observe(&path);
-            self.stir_if_live(&path);
+            self.queue_search_if_live(&path);
         }
-        self.settle();
+        self.reconcile();
         let unsynced = |&id: &Id| {
             let entry = &self.table[id];
             !entry.synced && entry.stamp.size > entry.record.position()
         };
-        let ids: Vec<Id> = self.agenda.ready().filter(unsynced).collect();
+        let ids: Vec<Id> = self.schedule.ready().filter(unsynced).collect();
         let mut syncs = DeviceSyncs::for_files(ids.len());
         for id in ids {
             let entry = &mut self.table[id];
@@ -193,42 +191,43 @@ impl Engine {
         }
     }
 
-    pub(super) fn next_number(&mut self) -> u64 {
+    pub(crate) fn next_number(&mut self) -> u64 {
         self.next_number += 1;
         self.next_number - 1
     }
 
     /// Gives `id` a turn in this round or the next.
-    pub(super) fn wake(&mut self, id: Id) {
-        self.agenda.set(id, Slot::Ready(self.table[id].record.rank));
+    pub(crate) fn wake(&mut self, id: Id) {
+        self.schedule
+            .set(id, Slot::Ready(self.table[id].record.rank));
     }
 
-    pub(super) fn rest(&mut self, id: Id, span: Duration) {
-        self.agenda.set(id, Slot::Resting(self.now + span));
+    pub(crate) fn rest(&mut self, id: Id, span: Duration) {
+        self.schedule.set(id, Slot::Resting(self.now + span));
     }
 
-    pub(super) fn undecided(&mut self, id: Id, span: Duration) {
-        self.agenda.set(id, Slot::Undecided(self.now + span));
+    pub(crate) fn undecided(&mut self, id: Id, span: Duration) {
+        self.schedule.set(id, Slot::Undecided(self.now + span));
     }
 
-    pub(super) fn forget(&mut self, id: Id) {
-        self.agenda.clear(id);
+    pub(crate) fn forget(&mut self, id: Id) {
+        self.schedule.clear(id);
         self.open.take(id);
         self.table.remove(id);
     }
 
-    pub(super) fn emit(&mut self, batch: Batch) {
+    pub(crate) fn emit(&mut self, batch: Batch) {
         self.room = self.room.saturating_sub(batch.len());
         self.put_bytes += batch.bytes();
         self.put.batches.push(batch);
     }
 
-    pub(super) fn save(&mut self, key: String, value: Vec<u8>) {
+    pub(crate) fn save(&mut self, key: String, value: Vec<u8>) {
         self.put.positions.push((key, Some(value)));
     }
 
     /// Names a problem with `path`, which `text` follows in the message.
-    pub(super) fn report(&mut self, path: &Path, text: String) {
+    pub(crate) fn report(&mut self, path: &Path, text: String) {
         if self.problems.current.get(path) != Some(&text) {
             let message = format!("{} {text}", shown(path));
             self.problems.news.push((shown(path), Some(message)));
@@ -236,23 +235,23 @@ impl Engine {
         }
     }
 
-    pub(super) fn report_unreadable(&mut self, path: &Path, error: &std::io::Error) {
+    pub(crate) fn report_unreadable(&mut self, path: &Path, error: &std::io::Error) {
         self.report(path, format!("cannot be read: {error}. It is tried again"));
     }
 
     /// Names a problem that is not one file's, or says that it is over.
-    pub(super) fn announce(&mut self, subject: &str, text: Option<String>) {
+    pub(crate) fn report_other(&mut self, subject: &str, text: Option<String>) {
         self.problems.news.push((subject.into(), text));
     }
 
-    pub(super) fn report_well(&mut self, path: &Path) {
+    pub(crate) fn report_well(&mut self, path: &Path) {
         if !self.problems.current.is_empty() && self.problems.current.remove(path).is_some() {
             self.problems.news.push((shown(path), None));
         }
     }
 
     /// The paths that have a problem.
-    pub(super) fn troubled(&self) -> Vec<Arc<Path>> {
+    pub(crate) fn troubled(&self) -> Vec<Arc<Path>> {
         self.problems.current.keys().cloned().collect()
     }
 }

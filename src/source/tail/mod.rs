@@ -1,34 +1,42 @@
 //! Follows files through rotation. TAILDIR runs on this, and so does an exec source's `tail -F`.
 //!
-//! [`scan`] picks the paths to look at, [`survey`] and [`search`] keep each record with its inode,
-//! [`identity`] says what a new file is, [`order`] which is next, and
-//! [`turn`] and [`read`] take its lines.
+//! | Where | Job |
+//! |---|---|
+//! | [`mod@run`] | The source's thread: scans, steps, and hands each put to the channel |
+//! | [`engine`] | The state, and the round of turns. The next four folders are its methods |
+//! | [`find`] | Which files there are, and where each has moved |
+//! | [`identify`] | Whether a new file is a log of its own, a copy, or carries on another |
+//! | [`read`] | A file's turn: one block of it becomes a batch |
+//! | [`positions`] | Where reading starts, if not at byte 0 |
+//! | [`state`] | The records, and their indices |
+//! | [`mod@file`] | Patterns, names, and the text of a plain or compressed file |
+//!
+//! The way of a line: `Engine::notice` hears that its file has grown, and schedules that.
+//! `Engine::step` gives the file a `turn`, which checks that it is still the same and calls
+//! `read_block`. That syncs it, reads, and moves the position. The step returns the batch and the
+//! changed record as one put.
+//!
+//! | Word | Means |
+//! |---|---|
+//! | record | What is committed about a file: its position, and samples of what was read |
+//! | family | A log, and the files that are named after it: `app.log`, `app.log.1.gz` |
+//! | head | The name in a family that a program writes to |
+//! | rank | A file's place in its family, oldest first |
+//! | displaced | Not at its path any more, and yet to be looked for |
+//! | nameless | Not to be found, but still open, and so read to its end |
+//! | vanished | Deleted or truncated. Its record stays for a while |
+//! | successor | A new file that has the content of a vanished one, its predecessor, and inherits its position |
+//! | copy | A file that has only the start of a living one. It is not read |
+//! | tentative | Matched by no pattern, and read only if it turns out to be a successor |
 
-mod agenda;
-mod content;
-mod deleted;
 mod engine;
-mod forebears;
-mod heirs;
-mod identity;
-mod import;
-mod names;
-mod offsets;
-mod open_files;
-mod order;
-mod packed;
-mod pattern;
+mod file;
+mod find;
+mod identify;
+mod positions;
 mod read;
-mod record;
 mod run;
-mod scan;
-mod search;
-mod start;
-mod strangers;
-mod survey;
-mod table;
-mod trimmed;
-mod turn;
+mod state;
 
 use std::path::Path;
 use std::time::Duration;
@@ -36,11 +44,9 @@ use std::time::Duration;
 use super::lines::Format;
 use crate::event::Column;
 pub use engine::Engine;
-pub use import::{HANDED_BACK, Import, Imported};
-pub use offsets::{offsets, set_offset, surveyed};
-pub use pattern::Pattern;
-pub use run::{Bystander, run};
-pub use start::Start;
+pub use file::Pattern;
+pub use positions::{HANDED_BACK, Import, Imported, Start, offsets, scanned, set_offset};
+pub use run::{Mirror, run};
 
 /// What to follow, and how.
 #[derive(Debug)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use super::import::has_run;
-use super::record::group_key;
+use super::positions::has_run;
+use super::state::group_key;
 use super::{Engine, Import, Options};
 use crate::source::watch::Watcher;
 use crate::source::{Intake, Put, Receipt, Signal, SourceError, Stopped};
@@ -17,8 +17,8 @@ const HOLD_INTERVAL: Duration = Duration::from_millis(200);
 /// A scan that takes this long has gone through megabytes of paths.
 const LARGE_SCAN: Duration = Duration::from_millis(50);
 
-/// Somebody who keeps positions elsewhere too.
-pub trait Bystander {
+/// A copy of the positions that is kept for another program.
+pub trait Mirror {
     /// The positions that are there, if there is such a place. `resumes` says that the source has
     /// run before.
     fn import(&mut self, _resumes: bool) -> Result<Option<Import>, String> {
@@ -34,7 +34,7 @@ pub trait Bystander {
     }
 }
 
-impl Bystander for () {}
+impl Mirror for () {}
 
 struct Runner<'a> {
     engine: Engine,
@@ -47,9 +47,9 @@ struct Runner<'a> {
 pub fn run(
     options: &Arc<Options>,
     intake: &Intake,
-    bystander: &mut impl Bystander,
+    mirror: &mut impl Mirror,
 ) -> Result<(), SourceError> {
-    let engine = start(options, intake, bystander)?;
+    let engine = start(options, intake, mirror)?;
     let mut runner = Runner {
         engine,
         intake,
@@ -58,7 +58,7 @@ pub fn run(
     while !intake.signal().is_stopped() {
         runner.look();
         if let Some(put) = runner.engine.step(Instant::now(), intake.max_events()) {
-            bystander.changed(runner.put(put)?);
+            mirror.changed(runner.put(put)?);
         }
         runner.pass_on_problems();
         if intake.draining() && runner.engine.is_caught_up() {
@@ -66,11 +66,11 @@ pub fn run(
         }
         let times = [
             runner.engine.next_step(),
-            bystander.look(&runner.engine, false),
+            mirror.look(&runner.engine, false),
         ];
         runner.wait(times.into_iter().flatten().min());
     }
-    bystander.look(&runner.engine, true);
+    mirror.look(&runner.engine, true);
     Ok(())
 }
 
@@ -152,7 +152,7 @@ impl Wake for WakeSource {
 fn start(
     options: &Arc<Options>,
     intake: &Intake,
-    bystander: &mut impl Bystander,
+    mirror: &mut impl Mirror,
 ) -> Result<Engine, SourceError> {
     let keys = || options.groups.iter().map(|it| group_key(it.pattern.text()));
     let saved = intake.resume(|former| keys().any(|key| former.contains_key(&key)))?;
@@ -162,7 +162,7 @@ fn start(
         false => Watcher::new(move || signal.wake()),
     };
     let mut engine = Engine::new(options.clone(), &saved, watcher, Instant::now())?;
-    if let Some(import) = bystander.import(has_run(&saved))? {
+    if let Some(import) = mirror.import(has_run(&saved))? {
         engine.consider(import, &saved, intake)?;
     }
     if intake.draining() {

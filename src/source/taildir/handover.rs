@@ -47,7 +47,7 @@ impl Handover for Taildir {
         let mut files = self.read_positions()?.positions;
         // These are another source's.
         files.retain(|it| !self.follows(it));
-        let engine = tail::surveyed(&self.options, saved)?;
+        let engine = tail::scanned(&self.options, saved)?;
         let others = files.len();
         files.extend(engine.exports().filter(|it| self.follows(it)));
         let (count, name) = (files.len() - others, shown(path));

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::Taildir;
 use crate::foreign_file::Draft;
 use crate::source::input::{self, shown};
-use crate::source::tail::{Bystander, Engine, Import};
+use crate::source::tail::{Engine, Import, Mirror};
 use crate::source::{Intake, Receipt};
 
 /// Writes are spaced by at least this many times what one takes.
@@ -88,7 +88,7 @@ impl<'a> PositionFile<'a> {
     }
 }
 
-impl Bystander for PositionFile<'_> {
+impl Mirror for PositionFile<'_> {
     fn import(&mut self, resumes: bool) -> Result<Option<Import>, String> {
         if resumes {
             self.expected = true;

@@ -7,12 +7,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::names::Family;
 use super::record::{Id, Record};
 use crate::source::Positions;
 use crate::source::fingerprint::Fingerprint;
 use crate::source::input::{Inode, Stamp, WallTime};
 use crate::source::lines::Pace;
+use crate::source::tail::file::Family;
 
 /// A record, and what only matters while the agent runs.
 pub struct Entry {
@@ -38,7 +38,7 @@ pub struct Entry {
     /// Its first read has been put off once, for a search of its directory.
     pub searched: bool,
     /// How it began before that search, which is what the first read must find.
-    pub glimpse: Option<Box<Fingerprint>>,
+    pub start_sample: Option<Box<Fingerprint>>,
     /// The number of the last scan that saw it.
     pub scan: u32,
     pub pace: Pace,
@@ -71,7 +71,7 @@ impl Entry {
             unlinked: false,
             created: None,
             searched: false,
-            glimpse: None,
+            start_sample: None,
             scan: 0,
             pace: Pace::default(),
             held: None,
@@ -83,7 +83,7 @@ impl Entry {
 
     /// Whether the file is thought to be at its path.
     pub fn is_named(&self) -> bool {
-        self.record.gone.is_none() && !self.nameless
+        self.record.vanished.is_none() && !self.nameless
     }
 
     /// Whether it is too new to have been rotated.
@@ -110,7 +110,7 @@ pub struct Table {
     by_inode: BTreeSet<(u64, Id)>,
     by_family: BTreeSet<(Family, u64, Id)>,
     by_original: BTreeSet<(Id, Id)>,
-    gone: BTreeSet<(WallTime, Id)>,
+    vanished: BTreeSet<(WallTime, Id)>,
     /// The records that differ from what has been handed over for commit.
     changed: BTreeSet<Id>,
     /// Those of them that are new, and that no other change depends on.
@@ -209,14 +209,14 @@ impl Table {
     }
 
     /// The members of `family` of a rank below `rank`, youngest first.
-    pub fn elders(&self, family: Family, rank: u64) -> impl Iterator<Item = Id> {
+    pub fn older_files(&self, family: Family, rank: u64) -> impl Iterator<Item = Id> {
         let range = (family, 0, FIRST)..(family, rank, FIRST);
         self.by_family.range(range).rev().map(|&(_, _, id)| id)
     }
 
     /// The youngest members of `family`: all that matter, unless names mislead.
     pub fn members(&self, family: Family) -> impl Iterator<Item = Id> {
-        self.elders(family, u64::MAX).take(256)
+        self.older_files(family, u64::MAX).take(256)
     }
 
     pub fn copies_of(&self, id: Id) -> Vec<Id> {
@@ -225,8 +225,8 @@ impl Table {
     }
 
     /// The records whose content has vanished, and when; earliest first.
-    pub fn gone(&self) -> impl DoubleEndedIterator<Item = (WallTime, Id)> {
-        self.gone.iter().copied()
+    pub fn vanished(&self) -> impl DoubleEndedIterator<Item = (WallTime, Id)> {
+        self.vanished.iter().copied()
     }
 
     fn index_entry(&mut self, id: Id, present: bool) {
@@ -237,8 +237,8 @@ impl Table {
         if let Some(original) = record.copy_of {
             set(&mut self.by_original, (original, id), present);
         }
-        if let Some(gone) = record.gone {
-            set(&mut self.gone, (gone.at, id), present);
+        if let Some(vanished) = record.vanished {
+            set(&mut self.vanished, (vanished.at, id), present);
         }
     }
 }

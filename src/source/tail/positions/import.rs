@@ -5,12 +5,12 @@ use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::engine::Engine;
-use super::names::{Family, Lineage};
 use super::offsets::offset;
-use super::record::{Id, Record, Role, group_key};
-use super::survey::{Newcomer, Sighting};
 use crate::source::input::{WallTime, shown};
+use crate::source::tail::Engine;
+use crate::source::tail::file::{Family, FileStat, Naming};
+use crate::source::tail::find::NewFile;
+use crate::source::tail::state::{Id, Record, Role, group_key};
 use crate::source::{Intake, Put, Saved, Stopped};
 
 /// Under this key is the [`Import::stamp`] that the source has last started from.
@@ -47,13 +47,13 @@ pub struct Imported {
 }
 
 /// A crash may have left some records of the first run, but not the marks that complete it.
-pub(super) fn has_run(saved: &Saved) -> bool {
+pub fn has_run(saved: &Saved) -> bool {
     saved.keys().any(|key| key.starts_with(&group_key("")))
 }
 
 impl Engine {
     /// Has the first scan go on from `import`, if that is news to the source that has `saved`.
-    pub(super) fn consider(
+    pub(crate) fn consider(
         &mut self,
         import: Import,
         saved: &Saved,
@@ -160,8 +160,8 @@ impl Engine {
     /// How far we have read `id`, if it is still what we read.
     fn own_position(&self, id: Id) -> Option<Imported> {
         let (record, mut content) = (&self.table[id].record, self.reopen(id).ok()??);
-        let fits = !content.is_packed() && record.read.still_fits(&mut content).ok()?;
-        (fits && record.gone.is_none()).then(|| Imported {
+        let fits = !content.is_compressed() && record.read.still_fits(&mut content).ok()?;
+        (fits && record.vanished.is_none()).then(|| Imported {
             path: record.path.to_path_buf(),
             inode: record.inode.number,
             position: record.position(),
@@ -178,23 +178,23 @@ impl Engine {
             let group = self.options.group_of(&old.path);
             if let Some(group) = group.filter(|it| self.new_groups.contains(it)) {
                 let origin = old.path.as_path().into();
-                let newcomer = Newcomer {
+                let new_file = NewFile {
                     file,
                     origin,
                     group,
-                    stray: false,
+                    tentative: false,
                 };
-                self.survey.newcomers.insert(newcomer.key(), newcomer);
+                self.observed.new_files.insert(new_file.key(), new_file);
             }
         }
-        self.settle();
+        self.reconcile();
     }
 
     /// Those of `files` that now have such a name, in the same directory.
     fn rotated<'a>(
         &self,
         files: impl Iterator<Item = &'a Imported>,
-    ) -> Vec<(&'a Imported, Sighting)> {
+    ) -> Vec<(&'a Imported, FileStat)> {
         let mut by_dir: HashMap<_, HashMap<_, _>> = HashMap::new();
         for file in files.filter(|it| self.options.group_of(&it.path).is_some()) {
             by_dir
@@ -213,7 +213,7 @@ impl Engine {
                 if let Some(&old) = sought.get(&entry.ino())
                     && self.options.group_of(&entry.path()).is_none()
                     && Family::of(&entry.path()) == Family::of(&old.path)
-                    && let Ok(Some(file)) = Sighting::of(&entry.path())
+                    && let Ok(Some(file)) = FileStat::of(&entry.path())
                 {
                     found.push((old, file));
                 }
@@ -233,7 +233,7 @@ impl Engine {
         // No rotation makes a log's own name of another.
         let is_it = |path: &&Arc<Path>| {
             ***path == known.path
-                || (Family::of(path) == Family::of(&known.path) && !Lineage::of(path).is_head())
+                || (Family::of(path) == Family::of(&known.path) && !Naming::of(path).is_head())
         };
         [&record.path, &record.origin]
             .iter()
@@ -247,7 +247,7 @@ impl Engine {
             let (record, offset) = (&entry.record, offset(&entry.record, entry.stamp.size));
             let is_read_otherwise = record.copy_of.is_some()
                 || record.role == Role::Skipped
-                || record.is_named_packed();
+                || record.is_named_compressed();
             Imported {
                 position: match is_read_otherwise {
                     true => entry.stamp.size.saturating_sub(offset.lag),

@@ -4,16 +4,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::engine::Engine;
-use super::names::{Family, Lineage};
-use super::pattern::Walk;
-use super::record::Id;
-use crate::source::input::WallTime;
+use crate::source::tail::Engine;
+use crate::source::tail::file::{Family, Naming, Walk};
+use crate::source::tail::state::Id;
 use crate::source::watch::Change;
-
-/// How long the record of a vanished file is kept if its directory is missing or empty, as that
-/// of an unmounted volume is.
-const REMEMBERED_IF_UNMOUNTED: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Engine {
     /// Looks at every file, known or new.
@@ -31,16 +25,16 @@ impl Engine {
         }
         if self.scan == 1 {
             // A crash may have come between a file's loss and the search for its copy.
-            let gone: Vec<Id> = self.table.gone().map(|(_, id)| id).collect();
-            for id in gone {
-                self.stir_family_of(id);
+            let vanished: Vec<Id> = self.table.vanished().map(|(_, id)| id).collect();
+            for id in vanished {
+                self.queue_search_for(id);
                 if !self.table[id].record.caught_up {
-                    self.await_heir(id);
+                    self.await_successor(id);
                 }
             }
         }
-        self.settle();
-        self.place_new_groups();
+        self.reconcile();
+        self.start_new_groups();
         self.watcher.drop_unwanted();
         self.close_idle_files();
         self.account_for_deleted_files();
@@ -64,7 +58,7 @@ impl Engine {
         for (path, change) in changes.paths {
             self.notice_path(&path, change);
         }
-        self.settle();
+        self.reconcile();
     }
 
     /// How long to wait after a scan that took `cost`.
@@ -88,15 +82,15 @@ impl Engine {
             return;
         }
         self.observe(path);
-        let lineage = Lineage::of(path);
-        if let Some(log) = lineage.log().filter(|_| !known) {
+        let naming = Naming::of(path);
+        if let Some(log) = naming.log().filter(|_| !known) {
             // If this is a copy, its original must be known as it is now.
             self.observe(log);
         }
         let in_use = self.options.group_of(path).is_some() || self.links.contains_key(path);
         if in_use && !known && self.table.members(Family::of(path)).next().is_some() {
             // A whole generation may have come and gone under this name.
-            self.stir_if_live(path);
+            self.queue_search_if_live(path);
         }
         let mut groups = self.options.groups.iter();
         if groups.any(|group| group.pattern.leads_through(path)) && path.is_dir() {
@@ -141,33 +135,6 @@ impl Engine {
             self.observe(&path);
             if self.scan == 1 && !self.table[id].record.caught_up {
                 self.wake(id);
-            }
-        }
-    }
-
-    fn close_idle_files(&mut self) {
-        let idle = |&id: &Id| {
-            let entry = &self.table[id];
-            let has_work =
-                entry.nameless || self.agenda.slot(id).is_some_and(|it| !it.is_resting());
-            !has_work && self.now - entry.quiet_since >= self.options.idle_timeout
-        };
-        for id in self.open.ids().filter(idle).collect::<Vec<_>>() {
-            self.open.take(id);
-        }
-    }
-
-    fn prune(&mut self) {
-        let now = WallTime::now();
-        let gone = self.table.gone();
-        let old = gone.take_while(|&(at, _)| now.since(at) > self.options.remembered);
-        for (at, id) in old.collect::<Vec<_>>() {
-            let path = self.table[id].record.path.clone();
-            let listing = path.parent().and_then(|dir| dir.read_dir().ok());
-            let mounted = listing.is_some_and(|mut entries| entries.next().is_some());
-            let awaited = !mounted || !self.table.copies_of(id).is_empty();
-            if !awaited || now.since(at) > REMEMBERED_IF_UNMOUNTED {
-                self.forget(id);
             }
         }
     }

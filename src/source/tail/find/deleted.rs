@@ -1,20 +1,20 @@
 //! Files that are deleted before they are read: an open one keeps its lines, and its disk space.
 
-use super::engine::Engine;
-use super::record::{Cause, Id};
 use crate::source::input::Stamp;
+use crate::source::tail::Engine;
+use crate::source::tail::state::{Cause, Id};
 
 impl Engine {
     /// For while nothing can be read: opens the files that wait, so that deleting them loses nothing.
     pub fn hold_unread_files(&mut self) {
         let closed = self
-            .agenda
+            .schedule
             .ready()
             .filter(|&id| self.table[id].is_named() && self.open.get(id).is_none());
         for id in closed.take(self.open.room()).collect::<Vec<_>>() {
             self.with_content(id, |_, _, _| Ok(()));
         }
-        self.settle();
+        self.reconcile();
         self.account_for_deleted_files();
     }
 
@@ -33,9 +33,9 @@ impl Engine {
             (bytes, files) = (bytes - unread, files - 1);
             self.table
                 .edit(id, |it| (it.seen, it.caught_up) = (seen, false));
-            self.bury(id, Cause::Deleted);
-            self.mourn(id);
-            self.stir_family_of(id);
+            self.mark_vanished(id, Cause::Deleted);
+            self.report_loss(id);
+            self.queue_search_for(id);
         }
         let text = (files > 0).then(|| {
             format!(
@@ -44,7 +44,7 @@ impl Engine {
             )
         });
         if std::mem::replace(&mut self.holds_deleted, files > 0) || files > 0 {
-            self.announce("deleted files", text);
+            self.report_other("deleted files", text);
         }
     }
 

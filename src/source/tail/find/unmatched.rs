@@ -1,74 +1,78 @@
 //! Which of the files that no pattern matches are read all the same.
 //!
-//! Only two kinds are: a generation of a followed log that came and went unseen, and the heir of a
+//! Only two kinds are: a generation of a followed log that came and went unseen, and the successor of a
 //! vanished file. Anything else may be another program's, and must not leave the machine.
 
 use std::path::Path;
 
-use super::content::Content;
-use super::engine::Engine;
-use super::identity::COPY_SLACK;
-use super::names::{Family, Lineage, PACKED_SUFFIXES, unnumbered};
-use super::record::{Id, Record, Role};
-use super::survey::{Newcomer, Sighting};
-use super::table::Entry;
+use super::admit::NewFile;
 use crate::source::fingerprint::BEYOND_BANNERS;
 use crate::source::input::{WallTime, shown};
+use crate::source::tail::Engine;
+use crate::source::tail::file::{
+    COMPRESSED_SUFFIXES, Content, Family, FileStat, Naming, unnumbered,
+};
+use crate::source::tail::identify::COPY_SLACK;
+use crate::source::tail::state::{Entry, Id, Record, Role};
 
 /// `shred` rounds a file's size up to this.
 const BLOCK_BYTES: u64 = 4096;
 
 impl Engine {
     /// Takes on a file that no pattern matches, if it is a missed generation or may be a copy.
-    pub(super) fn consider_stranger(&mut self, file: Sighting) {
+    pub(super) fn consider_unmatched(&mut self, file: FileStat) {
         let missed = self.missed_generation(&file);
-        let lately_gone = self.table.gone().rev().take(64).map(|(_, id)| id);
+        let lately_vanished = self.table.vanished().rev().take(64).map(|(_, id)| id);
         let family = Family::of(unnumbered(&file.path).as_deref().unwrap_or(&file.path));
-        let original = self.table.members(family).chain(lately_gone).find(|&id| {
-            let Entry { record, .. } = &self.table[id];
-            let dir = record.path.parent().unwrap_or(&record.path);
-            let late_enough = file.stamp.modified >= record.seen.modified.minus(COPY_SLACK);
-            let sought = !self.table[id].is_named() && record.position() > 0;
-            sought && file.path.starts_with(dir) && late_enough
-        });
+        let original = self
+            .table
+            .members(family)
+            .chain(lately_vanished)
+            .find(|&id| {
+                let Entry { record, .. } = &self.table[id];
+                let dir = record.path.parent().unwrap_or(&record.path);
+                let late_enough = file.stamp.modified >= record.seen.modified.minus(COPY_SLACK);
+                let sought = !self.table[id].is_named() && record.position() > 0;
+                sought && file.path.starts_with(dir) && late_enough
+            });
         let Some(relative) = missed.or(original).map(|id| &self.table[id]) else {
             return;
         };
-        let newcomer = Newcomer {
+        let new_file = NewFile {
             file,
             origin: relative.record.origin.clone(),
             group: relative.group,
-            stray: missed.is_none(),
+            tentative: missed.is_none(),
         };
-        let known = self.survey.newcomers.entry(newcomer.key());
-        known.or_insert(newcomer);
+        let known = self.observed.new_files.entry(new_file.key());
+        known.or_insert(new_file);
     }
 
     /// A record of the log that `file` was rotated from, if that was after the log was first seen.
-    fn missed_generation(&mut self, file: &Sighting) -> Option<Id> {
-        let lineage = Lineage::of(&file.path);
+    fn missed_generation(&mut self, file: &FileStat) -> Option<Id> {
+        let naming = Naming::of(&file.path);
         let numbered = unnumbered(&file.path);
-        let log = lineage.rotated_from.as_ref().or(numbered.as_ref());
-        let log = log.filter(|_| !lineage.backup)?;
+        let log = naming.rotated_from.as_ref().or(numbered.as_ref());
+        let log = log.filter(|_| !naming.backup)?;
         let followed = self.options.group_of(log).is_some() || self.links.contains_key(log);
         let is_of_log = |record: &Record| {
-            let own = Lineage::of(&record.path);
+            let own = Naming::of(&record.path);
             let same_stem = own.rotated_from.as_ref() == Some(log);
-            let dated = lineage.date.is_some() && own.date.is_some();
+            let dated = naming.date.is_some() && own.date.is_some();
             record.origin.file_name() == log.file_name()
                 || *record.path == **log
                 || (same_stem && (followed || (dated && record.origin.is_symlink())))
         };
         let members = self.table.members(Family::of(log));
-        let mut kin = members.filter(|&id| self.table[id].record.role != Role::Stray);
+        let mut related = members.filter(|&id| self.table[id].record.role != Role::Tentative);
         let modified = file.stamp.modified;
-        let relative = kin.find(|&id| {
+        let relative = related.find(|&id| {
             let record = &self.table[id].record;
-            let never_read = record.gone.is_some() && record.position() == 0;
+            let never_read = record.vanished.is_some() && record.position() == 0;
             (modified > record.since || (never_read && modified == record.seen.modified))
                 && is_of_log(record)
         })?;
-        drop(kin);
+        drop(related);
         if numbered.is_some() && !self.rotates_to_numbers(log) {
             tracing::info!(
                 "{} is taken for another log than {}. If it holds earlier lines of that one, let \
@@ -92,7 +96,7 @@ impl Engine {
     }
 
     /// Whether `file` is what `sed -i` or `shred` has made of a rotated file that was read.
-    fn was_altered_after_rotation(&mut self, file: &Sighting, log: &Path) -> bool {
+    fn was_altered_after_rotation(&mut self, file: &FileStat, log: &Path) -> bool {
         let was_read =
             |&id: &Id| !self.table[id].is_named() && self.table[id].record.position() > 0;
         let Some(former) = self.table.at(&file.path).find(was_read) else {
@@ -138,11 +142,11 @@ impl Engine {
 }
 
 /// Whether `file` is being, or has been, unpacked from a file beside it that is older than `since`.
-fn is_unpacked_from_before(file: &Sighting, since: WallTime) -> bool {
-    PACKED_SUFFIXES.iter().any(|suffix| {
+fn is_unpacked_from_before(file: &FileStat, since: WallTime) -> bool {
+    COMPRESSED_SUFFIXES.iter().any(|suffix| {
         let archive = file.path.with_added_extension(&suffix[1..]);
         let holds_it = || Content::open(&file.path)?.is_start_of(&mut Content::open(&archive)?);
-        let found = Sighting::of(&archive).ok().flatten();
+        let found = FileStat::of(&archive).ok().flatten();
         found.is_some_and(|it| it.stamp.modified <= since) && holds_it().unwrap_or(false)
     })
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustix::fs::SeekFrom;
 use rustix::io::Errno;
 
-use super::packed::{CHUNK_BYTES, Packed, format_of};
+use super::compressed::{CHUNK_BYTES, Compressed, format_of};
 use crate::source::fingerprint::{BEYOND_BANNERS, Fingerprint, ReadAt};
 use crate::source::input;
 
@@ -16,7 +16,7 @@ use crate::source::input;
 const TAR: [&[u8; 8]; 2] = [b"ustar\x0000", b"ustar  \0"];
 
 /// How much of a compressed file is decoded to recognise it.
-pub const PACKED_SAMPLE: u64 = 4 << 20;
+pub const COMPRESSED_SAMPLE: u64 = 4 << 20;
 
 /// An open file. Offsets count the bytes of its text.
 pub struct Content {
@@ -24,7 +24,7 @@ pub struct Content {
     /// The first bytes as they are stored.
     head: Vec<u8>,
     size: u64,
-    packed: Option<Box<Packed>>,
+    compressed: Option<Box<Compressed>>,
 }
 
 impl Content {
@@ -34,7 +34,7 @@ impl Content {
             file: Arc::new(file),
             head: Vec::new(),
             size: 0,
-            packed: None,
+            compressed: None,
         };
         content.refresh(size)?;
         Ok(content)
@@ -51,9 +51,12 @@ impl Content {
         let mut head = vec![0; size.min(64) as usize];
         let read = input::read_at(&self.file, 0, &mut head)?;
         head.truncate(read);
-        let can_go_on = self.packed.as_deref().map_or(Ok(true), Packed::can_go_on)?;
+        let can_go_on = self
+            .compressed
+            .as_deref()
+            .map_or(Ok(true), Compressed::can_go_on)?;
         if head != self.head || !can_go_on {
-            self.packed = Packed::recognise(&self.file, &head).map(Box::new);
+            self.compressed = Compressed::recognise(&self.file, &head).map(Box::new);
         }
         (self.head, self.size) = (head, size);
         Ok(())
@@ -65,46 +68,48 @@ impl Content {
 
     /// The first two bytes of the text, where a byte order mark would be.
     pub fn mark(&mut self) -> io::Result<&[u8]> {
-        let Some(packed) = &mut self.packed else {
+        let Some(compressed) = &mut self.compressed else {
             return Ok(&self.head);
         };
-        if packed.mark.len() < 2 {
-            packed.decode(0, 2)?;
+        if compressed.mark.len() < 2 {
+            compressed.decode(0, 2)?;
         }
-        Ok(&packed.mark)
+        Ok(&compressed.mark)
     }
 
     /// The fingerprint of the start of the text.
-    pub fn glimpse(&mut self) -> io::Result<Fingerprint> {
+    pub fn start_sample(&mut self) -> io::Result<Fingerprint> {
         let len = self.len_up_to(4096)?;
         Ok(Fingerprint::at(self, len)?.unwrap_or_default())
     }
 
-    pub fn is_packed(&self) -> bool {
-        self.packed.is_some()
+    pub fn is_compressed(&self) -> bool {
+        self.compressed.is_some()
     }
 
-    /// The name of the file's format, if it is packed in a way that we cannot read. Telling a tar
+    /// The name of the file's format, if it is compressed in a way that we cannot read. Telling a tar
     /// archive takes a read, which is worth it only while the file is `unread`.
     pub fn unreadable_format(&mut self, unread: bool) -> io::Result<Option<&'static str>> {
         let mut magic = [0; 8];
         if unread && self.read_at(257, &mut magic)? > 0 && TAR.contains(&&magic) {
             return Ok(Some("tar"));
         }
-        Ok(format_of(&self.head).filter(|_| !self.is_packed()))
+        Ok(format_of(&self.head).filter(|_| !self.is_compressed()))
     }
 
     /// Frees what decoding takes, at the price of starting it over.
     pub fn rewind(&mut self) {
-        self.packed.iter_mut().for_each(|packed| packed.rewind());
+        self.compressed
+            .iter_mut()
+            .for_each(|compressed| compressed.rewind());
     }
 
     /// Whether it still holds what was `read`, as far as that is cheap to tell. A compressed file
     /// is compared when its decoding starts, and may have yet to get that far.
     pub fn still_holds(&mut self, read: &Fingerprint) -> io::Result<bool> {
-        match &self.packed {
+        match &self.compressed {
             None => return read.still_fits(self),
-            Some(packed) if packed.end() > 0 => return Ok(true),
+            Some(compressed) if compressed.end() > 0 => return Ok(true),
             Some(_) => {}
         }
         let wanted = read.position().min(BEYOND_BANNERS);
@@ -126,33 +131,39 @@ impl Content {
 
     /// Whether `whole` begins with all of this text.
     pub fn is_start_of(&mut self, whole: &mut Content) -> io::Result<bool> {
-        let packed = self.is_packed() || whole.is_packed();
-        let len = self.len_up_to(if packed { PACKED_SAMPLE } else { u64::MAX })?;
+        let compressed = self.is_compressed() || whole.is_compressed();
+        let len = self.len_up_to(if compressed {
+            COMPRESSED_SAMPLE
+        } else {
+            u64::MAX
+        })?;
         Fingerprint::at(self, len)?.map_or(Ok(false), |print| print.fits(whole))
     }
 
     /// Whether a compressed file has been decoded to its proper end.
     pub fn is_complete(&self) -> bool {
-        self.packed.as_ref().is_some_and(|packed| packed.complete)
+        self.compressed
+            .as_ref()
+            .is_some_and(|compressed| compressed.complete)
     }
 
     /// Why a compressed file cannot be read any further.
     pub fn damage(&self) -> Option<&str> {
-        self.packed.as_ref()?.damage.as_deref()
+        self.compressed.as_ref()?.damage.as_deref()
     }
 
     /// The length of the text, or `limit` if it is longer.
     pub fn len_up_to(&mut self, limit: u64) -> io::Result<u64> {
-        let Some(packed) = &mut self.packed else {
+        let Some(compressed) = &mut self.compressed else {
             return Ok(self.size.min(limit));
         };
-        packed.decode(limit, limit)?;
-        Ok(packed.end().min(limit))
+        compressed.decode(limit, limit)?;
+        Ok(compressed.end().min(limit))
     }
 
     /// The most bytes that can follow `offset`.
     pub fn most_after(&self, offset: u64) -> u64 {
-        match self.packed {
+        match self.compressed {
             Some(_) => u64::MAX,
             None => self.size.saturating_sub(offset),
         }
@@ -167,12 +178,12 @@ impl Content {
 
     /// Works a bounded while towards `offset`, and says whether a read there is cheap now.
     pub fn approach(&mut self, offset: u64) -> io::Result<bool> {
-        let Some(packed) = &mut self.packed else {
+        let Some(compressed) = &mut self.compressed else {
             return Ok(true);
         };
-        let step = offset.min(packed.end() + 8 * wal::FRAME_BYTES as u64);
-        packed.decode(step, step)?;
-        Ok(step == offset || packed.end() < step)
+        let step = offset.min(compressed.end() + 8 * wal::FRAME_BYTES as u64);
+        compressed.decode(step, step)?;
+        Ok(step == offset || compressed.end() < step)
     }
 
     /// Whether the file begins with a hole, as one does that was truncated under its writer.
@@ -204,8 +215,8 @@ impl Content {
 
 impl ReadAt for Content {
     fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        match &mut self.packed {
-            Some(packed) => packed.read_at(offset, buffer),
+        match &mut self.compressed {
+            Some(compressed) => compressed.read_at(offset, buffer),
             None => input::read_at(&self.file, offset, buffer),
         }
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::names::unpacked;
 use crate::source::fingerprint::Fingerprint;
 use crate::source::input::{Inode, Stamp, WallTime, path_bytes};
+use crate::source::tail::file::unpacked;
 
 /// Names a record for as long as it exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ pub struct Record {
     /// The file of which this one holds nothing but the start. While that is so, it is not read.
     pub copy_of: Option<Id>,
     /// Set when the content has vanished. The record stays a while, for a copy to take over.
-    pub gone: Option<Gone>,
+    pub vanished: Option<Vanished>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,7 +49,7 @@ pub enum Role {
     /// It is read.
     Log,
     /// No pattern matches it, so it is read only if it carries on a file that has vanished.
-    Stray,
+    Tentative,
     /// A compressed file that was there before a source which starts at the end.
     Skipped,
     /// An operator set its position, so it is read even if it is a copy.
@@ -57,7 +57,7 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Gone {
+pub struct Vanished {
     pub at: WallTime,
     pub cause: Cause,
 }
@@ -107,7 +107,7 @@ impl Record {
             rotated: false,
             role: Role::Log,
             copy_of: None,
-            gone: None,
+            vanished: None,
         }
     }
 
@@ -139,7 +139,7 @@ impl Record {
     }
 
     /// Whether it is named as a compressed file is.
-    pub fn is_named_packed(&self) -> bool {
+    pub fn is_named_compressed(&self) -> bool {
         unpacked(&self.path).is_some()
     }
 }

@@ -8,15 +8,12 @@ use std::time::Duration;
 
 use memchr::{memchr, memmem};
 
-use super::content::Content;
-use super::engine::Engine;
-use super::identity::REWRITE_TIME;
-use super::names::Lineage;
-use super::packed::CHUNK_BYTES;
-use super::record::{Cause, Id};
-use super::table::Entry;
+use super::REWRITE_TIME;
 use crate::source::fingerprint::{BEYOND_BANNERS, ReadAt, WINDOW};
 use crate::source::input::shown;
+use crate::source::tail::Engine;
+use crate::source::tail::file::{CHUNK_BYTES, Content, Naming};
+use crate::source::tail::state::{Cause, Entry, Id};
 
 /// The most places in the former file at which the new one is compared with it.
 const MAX_COMPARISONS: usize = 16;
@@ -34,23 +31,23 @@ impl Engine {
     /// Moves the unread `id` past what it has kept of the file before it. Says whether to read it.
     pub(super) fn skip_kept_lines(&mut self, id: Id, content: &mut Content) -> io::Result<bool> {
         let size = content.most_after(0);
-        let may_be_kept = !content.is_packed() && size >= PAGE_BYTES;
+        let may_be_kept = !content.is_compressed() && size >= PAGE_BYTES;
         let Some(former) = may_be_kept.then(|| self.former_of(id)).flatten() else {
             return Ok(true);
         };
         let read = self.table[former].record.read.clone();
         // Its start would be gone if it had been cut down. This one repeats itself from run to run.
-        if content.glimpse()?.agrees_with(&read) {
+        if content.start_sample()?.agrees_with(&read) {
             return Ok(true);
         }
-        let position = match self.table[former].record.gone {
+        let position = match self.table[former].record.vanished {
             None => self.compare_with_former(former, content)?,
             Some(_) if read.position() < BEYOND_BANNERS => return Ok(true),
             Some(_) => read.find_moved(content, size)?,
         };
         let (old, new) = (&self.table[former], &self.table[id]);
         let Some(position) = position else {
-            let copying = old.record.gone.is_some()
+            let copying = old.record.vanished.is_some()
                 && old.record.path == new.record.path
                 && self.now - new.quiet_since < COPY_PAUSE
                 && self.now - old.quiet_since < REWRITE_TIME;
@@ -63,23 +60,23 @@ impl Engine {
         tracing::info!("{path} has the last lines of its log, and is read from byte {position}");
         self.start_at(id, content, position)?;
         self.table
-            .edit(former, |it| it.caught_up |= it.gone.is_some());
+            .edit(former, |it| it.caught_up |= it.vanished.is_some());
         Ok(true)
     }
 
     /// The file that had the name of `id`, or of its log, and has vanished or become a backup.
     fn former_of(&self, id: Id) -> Option<Id> {
         let Entry { record, family, .. } = &self.table[id];
-        let lineage = Lineage::of(&record.path);
+        let naming = Naming::of(&record.path);
         let is_former = |&other: &Id| {
             let old = &self.table[other];
             let is_backup = || {
-                let own = Lineage::of(&old.record.path);
+                let own = Naming::of(&old.record.path);
                 own.backup && own.stems.first().is_some_and(|it| **it == *record.path)
             };
             let had_name = || {
                 old.record.path == record.path
-                    || lineage.log().is_some_and(|it| **it == *old.record.path)
+                    || naming.log().is_some_and(|it| **it == *old.record.path)
             };
             match old.is_named() {
                 _ if old.record.position() == 0 => false,
@@ -107,7 +104,7 @@ impl Engine {
             Some(kept) if !old.nameless || kept.end <= read => Some(kept.end - kept.start),
             // The rest is read from the file that would outlast a crash.
             Some(kept) if kept.start < read && kept.end == end => {
-                self.bury(former, Cause::Missing);
+                self.mark_vanished(former, Cause::Missing);
                 Some(read - kept.start)
             }
             _ => None,
@@ -117,7 +114,7 @@ impl Engine {
 
 /// The part of `old`, from the start of a later line on, with which `new` begins.
 pub fn kept_part(old: &mut Content, new: &mut Content) -> io::Result<Option<std::ops::Range<u64>>> {
-    if old.is_packed() || new.is_packed() {
+    if old.is_compressed() || new.is_compressed() {
         return Ok(None);
     }
     let (old_len, new_len) = (old.most_after(0), new.most_after(0));

@@ -22,8 +22,8 @@ static ROTATED: LazyLock<Regex> = LazyLock::new(|| {
 
 /// log4j2's `app-%i.log`.
 static INDEXED: LazyLock<Regex> = LazyLock::new(|| {
-    let packed = PACKED_SUFFIXES.map(regex::escape).join("|");
-    regex(&format!(r"(.+)[-_]\d{{1,4}}({EXTENSION})(?:{packed})?"))
+    let compressed = COMPRESSED_SUFFIXES.map(regex::escape).join("|");
+    regex(&format!(r"(.+)[-_]\d{{1,4}}({EXTENSION})(?:{compressed})?"))
 });
 
 /// The name under which rsync writes a file before it renames it.
@@ -35,7 +35,7 @@ fn regex(whole_name: &str) -> Regex {
     Regex::new(&format!("(?s-u)^{whole_name}$")).expect("a valid pattern")
 }
 
-pub const PACKED_SUFFIXES: [&str; 4] = [".gz", ".bz2", ".xz", ".zst"];
+pub const COMPRESSED_SUFFIXES: [&str; 4] = [".gz", ".bz2", ".xz", ".zst"];
 
 const BACKUP_SUFFIXES: [&str; 8] = [
     ".bak", ".backup", ".old", ".orig", ".copy", ".save", ".tmp", "~",
@@ -43,7 +43,7 @@ const BACKUP_SUFFIXES: [&str; 8] = [
 
 /// A name taken apart: `app.log.1.gz` comes from `app.log.1`, which comes from `app.log`.
 #[derive(Default)]
-pub struct Lineage {
+pub struct Naming {
     /// The paths that it comes from, nearest first.
     pub stems: Vec<PathBuf>,
     /// The stem that is left once the outermost count or date is taken off.
@@ -64,20 +64,19 @@ pub struct Lineage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Family(u64);
 
-impl Lineage {
-    pub fn of(path: &Path) -> Lineage {
-        let mut lineage = Lineage::default();
+impl Naming {
+    pub fn of(path: &Path) -> Naming {
+        let mut naming = Naming::default();
         let mut name = path.file_name().unwrap_or_default().as_bytes().to_vec();
-        while let Some(stem) = lineage.strip(&name) {
+        while let Some(stem) = naming.strip(&name) {
             let path = path.with_file_name(OsStr::from_bytes(&stem));
-            if lineage.rotated_from.is_none() && (lineage.count.is_some() || lineage.date.is_some())
-            {
-                lineage.rotated_from = Some(path.clone());
+            if naming.rotated_from.is_none() && (naming.count.is_some() || naming.date.is_some()) {
+                naming.rotated_from = Some(path.clone());
             }
-            lineage.stems.push(path);
+            naming.stems.push(path);
             name = stem;
         }
-        lineage
+        naming
     }
 
     /// Whether this is the name that a program writes to.
@@ -105,7 +104,7 @@ impl Lineage {
             let stem = name.strip_suffix(suffix.as_bytes());
             stem.filter(|stem| !stem.is_empty()).map(<[u8]>::to_vec)
         };
-        if let Some(stem) = PACKED_SUFFIXES.into_iter().find_map(without) {
+        if let Some(stem) = COMPRESSED_SUFFIXES.into_iter().find_map(without) {
             return Some(stem);
         }
         if let Some(stem) = BACKUP_SUFFIXES.into_iter().find_map(without) {
@@ -136,10 +135,10 @@ impl Lineage {
 /// `app.log`, for `app.2.log`, `app-2.log` or those compressed. Such a name alone does not say
 /// whether the file was rotated from that log or is its neighbour.
 pub fn unnumbered(path: &Path) -> Option<PathBuf> {
-    let lineage = Lineage::of(path);
-    if lineage.rotated_from.is_some() {
-        let numbered = lineage.inner && lineage.count.is_some();
-        return lineage.rotated_from.filter(|_| numbered);
+    let naming = Naming::of(path);
+    if naming.rotated_from.is_some() {
+        let numbered = naming.inner && naming.count.is_some();
+        return naming.rotated_from.filter(|_| numbered);
     }
     let parts = INDEXED.captures(path.file_name()?.as_bytes())?;
     Some(path.with_file_name(OsStr::from_bytes(&[&parts[1], &parts[2]].concat())))
@@ -149,13 +148,13 @@ pub fn unnumbered(path: &Path) -> Option<PathBuf> {
 pub fn unpacked(path: &Path) -> Option<&Path> {
     let name = path.as_os_str().as_bytes();
     let without = |suffix: &str| name.strip_suffix(suffix.as_bytes());
-    let plain = PACKED_SUFFIXES.into_iter().find_map(without)?;
+    let plain = COMPRESSED_SUFFIXES.into_iter().find_map(without)?;
     Some(Path::new(OsStr::from_bytes(plain)))
 }
 
 /// The name that a program writes to, in the family of `path`.
 pub fn head_of(path: &Path) -> PathBuf {
-    let head = Lineage::of(path).stems.pop();
+    let head = Naming::of(path).stems.pop();
     head.unwrap_or_else(|| path.to_owned())
 }
 
@@ -194,7 +193,7 @@ mod tests {
     #[test]
     fn numbered_neighbours_are_logs_of_their_own() {
         for name in ["app-2.log", "app2.log", "part-00001", "0.log", "a.log.err"] {
-            assert!(Lineage::of(Path::new(name)).is_head(), "{name}");
+            assert!(Naming::of(Path::new(name)).is_head(), "{name}");
         }
     }
 }

@@ -8,7 +8,7 @@ use super::record::Id;
 
 /// Turns go round by rank, one block each, so a busy file cannot keep a quiet one waiting.
 #[derive(Default)]
-pub struct Agenda {
+pub struct Schedule {
     slots: BTreeMap<Id, Slot>,
     ready: BTreeSet<(u64, Id)>,
     timers: BTreeSet<(Instant, Id)>,
@@ -26,7 +26,7 @@ pub enum Slot {
     Resting(Instant),
 }
 
-impl Agenda {
+impl Schedule {
     pub fn slot(&self, id: Id) -> Option<Slot> {
         self.slots.get(&id).copied()
     }
@@ -52,7 +52,7 @@ impl Agenda {
         };
     }
 
-    /// Takes the next file of this round off the agenda. `None` ends the round.
+    /// Takes the next file of this round off the schedule. `None` ends the round.
     pub fn next_turn(&mut self) -> Option<Id> {
         let after = self.last_turn.map_or(Bound::Unbounded, Bound::Excluded);
         self.last_turn = self.ready.range((after, Bound::Unbounded)).next().copied();

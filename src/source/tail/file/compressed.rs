@@ -27,7 +27,7 @@ struct Step {
 }
 
 /// The text of a compressed file. Reading on is cheap; reading back starts all over.
-pub struct Packed {
+pub struct Compressed {
     codec: Codec,
     stored: BufReader<Stored>,
     /// Absent between streams.
@@ -51,9 +51,9 @@ struct Stored {
     last: Vec<u8>,
 }
 
-impl Packed {
+impl Compressed {
     /// `file`, if its first bytes, `head`, are those of a format that this build decodes.
-    pub fn recognise(file: &Arc<File>, head: &[u8]) -> Option<Packed> {
+    pub fn recognise(file: &Arc<File>, head: &[u8]) -> Option<Compressed> {
         let codec = match format_of(head)? {
             "gzip" => gzip,
             #[cfg(feature = "codecs")]
@@ -64,11 +64,11 @@ impl Packed {
             "zstd" => optional::zstd,
             _ => return None,
         };
-        Some(Packed::new(file.clone(), codec))
+        Some(Compressed::new(file.clone(), codec))
     }
 
-    fn new(file: Arc<File>, codec: Codec) -> Packed {
-        Packed {
+    fn new(file: Arc<File>, codec: Codec) -> Compressed {
+        Compressed {
             codec,
             stored: BufReader::with_capacity(
                 CHUNK_BYTES,
@@ -89,7 +89,7 @@ impl Packed {
 
     /// Goes back to the start, which frees the decoder's megabytes.
     pub fn rewind(&mut self) {
-        *self = Packed::new(self.stored.get_ref().file.clone(), self.codec);
+        *self = Compressed::new(self.stored.get_ref().file.clone(), self.codec);
     }
 
     /// Whether the file still has the bytes that were last taken from it.

@@ -4,13 +4,12 @@
 
 use std::io;
 
-use super::content::Content;
-use super::engine::Engine;
-
-use super::record::{Id, Role, group_key};
 use crate::source::fingerprint::{BEYOND_BANNERS, Fingerprint, ReadAt};
 use crate::source::input;
 use crate::source::lines::Format;
+use crate::source::tail::Engine;
+use crate::source::tail::file::{CHUNK_BYTES, Content};
+use crate::source::tail::state::{Id, Role, group_key};
 
 /// A place in a file.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,11 +24,9 @@ pub enum Start {
     LastLines(u64),
 }
 
-const CHUNK_BYTES: u64 = 64 << 10;
-
 impl Engine {
     /// Commits the starting places together with the marks that say that they were chosen.
-    pub(super) fn place_new_groups(&mut self) {
+    pub(crate) fn start_new_groups(&mut self) {
         self.find_rotated_imports();
         let groups = std::mem::take(&mut self.new_groups);
         for &group in &groups {
@@ -43,7 +40,7 @@ impl Engine {
             groups.contains(&entry.group) && entry.record.position() == 0 && entry.is_named()
         });
         for id in fresh.map(|(id, _)| id).collect::<Vec<_>>() {
-            if let Err(error) = self.place_file(id) {
+            if let Err(error) = self.start_file(id) {
                 let path = self.table[id].record.path.clone();
                 self.report_unreadable(&path, &error);
             }
@@ -51,7 +48,7 @@ impl Engine {
         self.imported.clear();
     }
 
-    fn place_file(&mut self, id: Id) -> io::Result<()> {
+    fn start_file(&mut self, id: Id) -> io::Result<()> {
         let Some(mut content) = self.reopen(id)? else {
             return Ok(());
         };
@@ -65,7 +62,7 @@ impl Engine {
         if start == Start::AfterBytes(0) {
             return Ok(());
         }
-        let position = if content.is_packed() {
+        let position = if content.is_compressed() {
             // Its start is enough to know it again, should it be unpacked.
             let len = content.len_up_to(BEYOND_BANNERS)?;
             if !content.is_complete() {
@@ -80,7 +77,7 @@ impl Engine {
     }
 
     /// Has `id` read from `position` on, unless `content` is shorter.
-    pub(super) fn start_at(
+    pub(crate) fn start_at(
         &mut self,
         id: Id,
         content: &mut Content,
@@ -99,10 +96,10 @@ impl Engine {
 
 impl Start {
     fn find(self, content: &mut Content, size: u64, format: &Format) -> io::Result<u64> {
-        let chunks = 0..size.div_ceil(CHUNK_BYTES);
+        let chunks = 0..size.div_ceil(CHUNK_BYTES as u64);
         let mut line_ends = |chunk: u64| {
-            let offset = chunk * CHUNK_BYTES;
-            let bytes = content.bytes_at(offset, CHUNK_BYTES.min(size - offset) as usize)?;
+            let offset = chunk * CHUNK_BYTES as u64;
+            let bytes = content.bytes_at(offset, CHUNK_BYTES.min((size - offset) as usize))?;
             let ends = format.line_ends(&bytes).map(|end| offset + end as u64);
             io::Result::Ok(ends.collect::<Vec<_>>())
         };

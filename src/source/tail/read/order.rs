@@ -1,24 +1,21 @@
-//! Has the generations of a log read oldest first: ranks them, and lets each wait for its elders.
+//! Has the generations of a log read oldest first: ranks them, and lets each wait for the older.
 
 use std::cmp::Reverse;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::agenda::Slot;
-use super::engine::Engine;
-use super::names::{Family, Lineage};
-use super::record::Id;
-use super::survey::Sighting;
-use super::table::Entry;
 use crate::source::input::{Inode, Stamp, WallTime};
+use crate::source::tail::Engine;
+use crate::source::tail::file::{Family, FileStat, Naming};
+use crate::source::tail::state::{Entry, Id, Slot};
 
-const HEIR_WAIT: Duration = Duration::from_millis(40);
+const SUCCESSOR_WAIT: Duration = Duration::from_millis(40);
 
 impl Engine {
     /// Puts the members of `family` in order of age, in whatever order they were found.
-    pub(super) fn rank_by_age(&mut self, family: Family) {
-        let living = |&id: &Id| self.table[id].record.gone.is_none();
+    pub(crate) fn rank_by_age(&mut self, family: Family) {
+        let living = |&id: &Id| self.table[id].record.vanished.is_none();
         let mut ids: Vec<Id> = self.table.members(family).filter(living).collect();
         let ranks = Vec::from_iter(ids.iter().rev().map(|&id| self.table[id].record.rank));
         ids.sort_by_cached_key(|&id| {
@@ -39,7 +36,7 @@ impl Engine {
         for (id, rank) in ids.into_iter().zip(ranks) {
             if self.table[id].record.rank != rank {
                 self.table.edit(id, |record| record.rank = rank);
-                if let Some(Slot::Ready(_)) = self.agenda.slot(id) {
+                if let Some(Slot::Ready(_)) = self.schedule.slot(id) {
                     self.wake(id);
                 }
             }
@@ -47,21 +44,24 @@ impl Engine {
     }
 
     /// The nearest files that hold earlier lines of the same log.
-    fn elders(&self, id: Id) -> Vec<Id> {
+    fn older_files(&self, id: Id) -> Vec<Id> {
         let entry = &self.table[id];
-        let elders = self.table.elders(entry.family, entry.record.rank).take(256);
-        let living = elders.filter(|&id| self.table[id].record.gone.is_none());
+        let older_files = self
+            .table
+            .older_files(entry.family, entry.record.rank)
+            .take(256);
+        let living = older_files.filter(|&id| self.table[id].record.vanished.is_none());
         living.take(8).collect()
     }
 
     /// A writer finishes with the old file before it starts on the new one. So once the size of
-    /// `id` has been taken, a look at its elders finds all that they have before it.
-    pub(super) fn look_at_elders(&mut self, id: Id) {
-        for elder in self.elders(id).into_iter().take(2) {
-            let entry = &mut self.table[elder];
-            let stamp = match self.open.get(elder) {
+    /// `id` has been taken, a look at the older ones finds all that they have before it.
+    pub(super) fn look_at_older(&mut self, id: Id) {
+        for older in self.older_files(id).into_iter().take(2) {
+            let entry = &mut self.table[older];
+            let stamp = match self.open.get(older) {
                 Some(content) => content.file().metadata().ok().map(|it| Stamp::of(&it)),
-                None => Sighting::of(&entry.record.path).ok().map(|file| {
+                None => FileStat::of(&entry.record.path).ok().map(|file| {
                     let same = file.filter(|file| file.inode == entry.record.inode);
                     same.map_or(Stamp::default(), |file| file.stamp)
                 }),
@@ -70,56 +70,60 @@ impl Engine {
                 if stamp != Stamp::default() {
                     entry.observe(stamp, self.now);
                 }
-                self.wake(elder);
+                self.wake(older);
             }
         }
     }
 
-    /// An elder that has just vanished with lines unread was most likely compressed, perhaps after
+    /// An older file that has just vanished with lines unread was most likely compressed, perhaps after
     /// its directory was listed. So before `id` is begun, that is searched again for a moment.
-    fn waits_for_heir(&mut self, id: Id) -> bool {
+    fn waits_for_successor(&mut self, id: Id) -> bool {
         let entry = &self.table[id];
-        let has_just_gone = |elder: &Id| {
+        let has_just_vanished = |older: &Id| {
             let Entry {
                 record,
                 quiet_since,
                 ..
-            } = &self.table[*elder];
-            record.gone.is_some() && !record.caught_up && self.now < *quiet_since + HEIR_WAIT
+            } = &self.table[*older];
+            record.vanished.is_some()
+                && !record.caught_up
+                && self.now < *quiet_since + SUCCESSOR_WAIT
         };
-        let elders = self.table.elders(entry.family, entry.record.rank);
-        let elder = elders.take(8).find(has_just_gone);
-        let Some(elder) = elder.filter(|_| entry.record.position() == 0) else {
+        let older_files = self.table.older_files(entry.family, entry.record.rank);
+        let older = older_files.take(8).find(has_just_vanished);
+        let Some(older) = older.filter(|_| entry.record.position() == 0) else {
             return false;
         };
-        self.stir_family_of(elder);
-        self.undecided(id, HEIR_WAIT / 2);
+        self.queue_search_for(older);
+        self.undecided(id, SUCCESSOR_WAIT / 2);
         true
     }
 
-    /// Whether an elder has lines to be read first. If so, `id` is back on the agenda.
-    pub(super) fn waits_for_elder(&mut self, id: Id) -> bool {
-        if self.waits_for_heir(id) {
+    /// Whether an older file has lines to be read first. If so, `id` is back on the schedule.
+    pub(super) fn waits_for_older(&mut self, id: Id) -> bool {
+        if self.waits_for_successor(id) {
             return true;
         }
         let modified = self.table[id].stamp.modified;
         // One that is still being written alongside has no order, and might never be done.
-        let goes_first = |&elder: &Id| {
-            let elder = &self.table[elder];
-            let alongside = elder.stamp.modified > modified
-                && WallTime::now().since(elder.stamp.modified) < Duration::from_secs(1)
-                && elder.stamp.size != elder.record.seen.size
-                && elder.record.position() > 0;
+        let goes_first = |&older: &Id| {
+            let older = &self.table[older];
+            let alongside = older.stamp.modified > modified
+                && WallTime::now().since(older.stamp.modified) < Duration::from_secs(1)
+                && older.stamp.size != older.record.seen.size
+                && older.record.position() > 0;
             !alongside
         };
-        let elders = self.elders(id).into_iter().filter(goes_first);
-        let slots: Vec<Slot> = elders.filter_map(|id| self.agenda.slot(id)).collect();
+        let older_files = self.older_files(id).into_iter().filter(goes_first);
+        let slots: Vec<Slot> = older_files
+            .filter_map(|id| self.schedule.slot(id))
+            .collect();
         if slots.iter().any(|slot| matches!(slot, Slot::Ready(_))) {
             self.wake(id);
             return true;
         }
         let undecided = slots.into_iter().find(|slot| !slot.is_resting());
-        // An undecided elder may be waiting to learn whether `id` has been truncated.
+        // An undecided older file may be waiting to learn whether `id` has been truncated.
         let waits = undecided.is_some() && self.table[id].record.position() == 0;
         if waits {
             self.undecided(id, Duration::from_millis(20));
@@ -130,10 +134,10 @@ impl Engine {
 
 /// Sorts older files first. Within one tick of the clock, a higher count or an earlier date is older.
 pub fn age(path: &Arc<Path>, inode: Inode, stamp: Stamp, nameless: bool) -> impl Ord + use<> {
-    let lineage = Lineage::of(path);
-    let in_use = lineage.is_head() && !nameless;
+    let naming = Naming::of(path);
+    let in_use = naming.is_head() && !nameless;
     // Its time is from before its writer moved over, and its lines will be later than any so far.
     let empty = stamp.size == 0;
     let times = [Some(stamp.modified), inode.born, Some(stamp.changed)];
-    (in_use, empty, times, Reverse(lineage.count), path.clone())
+    (in_use, empty, times, Reverse(naming.count), path.clone())
 }

@@ -5,19 +5,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Options;
-use super::engine::Engine;
-use super::pattern::Walk;
-use super::record::{Id, Record, Role};
-use super::survey::Sighting;
-use super::table::{Entry, path_key};
-
 use crate::source::input::{self, Stamp, shown};
+use crate::source::tail::file::{FileStat, Walk};
+use crate::source::tail::state::{Entry, Id, Record, Role, path_key};
+use crate::source::tail::{Engine, Options};
 use crate::source::watch::Watcher;
 use crate::source::{FileOffset, Positions, Saved};
 
 /// An engine that has looked at the files and read none.
-pub fn surveyed(options: &Arc<Options>, saved: &Saved) -> Result<Engine, String> {
+pub fn scanned(options: &Arc<Options>, saved: &Saved) -> Result<Engine, String> {
     let now = Instant::now();
     let mut engine = Engine::new(options.clone(), saved, Watcher::blind(), now)?;
     engine.scan(now);
@@ -28,13 +24,13 @@ pub fn surveyed(options: &Arc<Options>, saved: &Saved) -> Result<Engine, String>
 pub fn offsets(options: &Arc<Options>, saved: &Saved) -> Result<Vec<FileOffset>, String> {
     let mut offsets = match offsets_in_place(options, saved) {
         Some(offsets) => offsets,
-        None => surveyed(options, saved)?.offsets().collect(),
+        None => scanned(options, saved)?.offsets().collect(),
     };
     offsets.sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
     Ok(offsets)
 }
 
-/// The same unless a file has come, gone or moved since `saved`. A running agent is asked this for
+/// The same unless a file has come, vanished or moved since `saved`. A running agent is asked this for
 /// its lag, and a second engine would double its memory.
 fn offsets_in_place(options: &Options, saved: &Saved) -> Option<Vec<FileOffset>> {
     let mut found = Walk::default();
@@ -45,11 +41,12 @@ fn offsets_in_place(options: &Options, saved: &Saved) -> Option<Vec<FileOffset>>
     let mut offsets = Vec::with_capacity(saved.len());
     for (name, value) in saved {
         let record = Record::decode(name, value).ok()?.map(|(_, record)| record);
-        let Some(record) = record.filter(|it| it.gone.is_none() && it.role != Role::Stray) else {
+        let Some(record) = record.filter(|it| it.vanished.is_none() && it.role != Role::Tentative)
+        else {
             continue;
         };
         options.group_of(&record.origin)?;
-        let file = Sighting::of(listed_path(&record)).ok()?;
+        let file = FileStat::of(listed_path(&record)).ok()?;
         let file = file.filter(|it| it.inode == record.inode)?;
         unknown.remove(&path_key(listed_path(&record)));
         offsets.push(offset(&record, file.stamp.size));
@@ -64,13 +61,13 @@ pub fn set_offset(
     path: &Path,
     position: u64,
 ) -> Result<Positions, String> {
-    let mut engine = surveyed(options, saved)?;
+    let mut engine = scanned(options, saved)?;
     let name = shown(path);
     let failed = |error| format!("cannot read {name}: {error}");
     let inode = input::Inode::of(&path.metadata().map_err(failed)?);
     let followed = |&id: &Id| {
         let entry = &engine.table[id];
-        entry.is_named() && entry.record.inode == inode && entry.record.role != Role::Stray
+        entry.is_named() && entry.record.inode == inode && entry.record.role != Role::Tentative
     };
     let id = engine.table.numbered(inode).find(followed);
     let id = id.ok_or_else(|| format!("{name} is not among the files that this source follows"))?;
@@ -97,7 +94,7 @@ impl Engine {
 
     pub(super) fn followed(&self) -> impl Iterator<Item = &Entry> {
         let entries = self.table.iter().map(|(_, entry)| entry);
-        entries.filter(|it| it.is_named() && it.record.role != Role::Stray)
+        entries.filter(|it| it.is_named() && it.record.role != Role::Tentative)
     }
 }
 
@@ -109,7 +106,7 @@ fn listed_path(record: &Record) -> &Path {
     }
 }
 
-pub(super) fn offset(record: &Record, size: u64) -> FileOffset {
+pub fn offset(record: &Record, size: u64) -> FileOffset {
     let position = record.position();
     let done = record.caught_up && record.seen.size == size;
 
@@ -119,7 +116,7 @@ pub(super) fn offset(record: &Record, size: u64) -> FileOffset {
         position,
         lag: match () {
             _ if done => 0,
-            _ if record.is_named_packed() || position > size => size,
+            _ if record.is_named_compressed() || position > size => size,
             _ => size - position,
         },
     }

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use rustix::process::{Resource, getrlimit};
 
-use super::content::Content;
 use super::record::Id;
+use crate::source::tail::file::Content;
 
 pub struct OpenFiles {
     files: HashMap<Id, (u64, Content)>,
