@@ -1,5 +1,6 @@
 //! A full disk pauses the flow, and it resumes unaided when there is room.
 
+use std::os::unix::fs::MetadataExt;
 use std::thread;
 use std::time::Duration;
 
@@ -139,4 +140,11 @@ fn a_sink_disk_that_fills_mid_line_leaves_no_half_line_and_no_repeat() {
     thread::sleep(Duration::from_millis(1500));
     disk.free_all();
     flow.finish(EVENTS);
+    for path in flow.output().files() {
+        let file = path.metadata().unwrap();
+        assert!(
+            file.blocks() * 512 < file.len() + (64 << 10),
+            "{path:?} holds on to space"
+        );
+    }
 }

@@ -14,8 +14,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use rustix::io::Errno;
 use wal::Context;
-use wal::disk::{Access, Disk, File, Open, Space, create_dirs};
+use wal::disk::{Access, Disk, File, Open, create_dirs};
 
 use super::page_cache;
 use super::serializer::{self, Serializer};
@@ -67,9 +68,6 @@ pub const FILE_ROLL: Component<Box<dyn Sink>> = Component {
     properties: declarations![OWN, SERIALIZER.declarations()],
     build,
 };
-
-/// Free space under which a claim may well not fit.
-const LOW_SPACE_BYTES: u64 = 64 << 20;
 
 struct FileRoll {
     directory: PathBuf,
@@ -150,12 +148,14 @@ impl Sink for FileRoll {
             content: Content::of(&parts),
             serializer: output.serializer,
         };
-        let short = |space: Space| space.free_bytes < LOW_SPACE_BYTES;
-        if disk.space(&self.directory).is_ok_and(short) {
-            // Failing before the claim leaves the events free to go to another sink. With room to
-            // spare we wait, as space that is taken for a claim which a kill prevents stays taken.
-            let reserved = output.file.reserve(extent.offset, extent.content.len);
-            reserved.doing("write", &output.path)?;
+        // Failing before the claim leaves the events free to go to another sink. No space is taken
+        // yet: with no claim on record, nothing would fill it or give it back after a kill.
+        let needed = output.claimed - output.written + extent.content.len;
+        if disk
+            .space(&self.directory)
+            .is_ok_and(|it| it.free_bytes < needed)
+        {
+            Err(std::io::Error::from(Errno::NOSPC)).doing("write", &output.path)?;
         }
         output.claimed += extent.content.len;
         stage.claim(events.numbers().clone(), extent.token());
