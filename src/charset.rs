@@ -59,6 +59,9 @@ impl Charset {
             Charset::Utf16 => UTF_16BE,
             Charset::Named(encoding) => encoding,
         };
+        if bad == BadBytes::Replace {
+            return Ok(encoding.decode_without_bom_handling(bytes).0);
+        }
         if let Some(text) = encoding.decode_without_bom_handling_and_without_replacement(bytes) {
             return Ok(text);
         }
@@ -74,8 +77,8 @@ impl Charset {
             match (result, bad) {
                 (DecoderResult::InputEmpty, _) => return Ok(text.into()),
                 (DecoderResult::OutputFull, _) | (_, BadBytes::Ignore) => {}
-                (_, BadBytes::Replace) => text.push(char::REPLACEMENT_CHARACTER),
-                (DecoderResult::Malformed(length, after), BadBytes::Fail) => {
+
+                (DecoderResult::Malformed(length, after), _) => {
                     return Err(at.saturating_sub(usize::from(length + after)));
                 }
             }

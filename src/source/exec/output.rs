@@ -9,6 +9,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
@@ -67,7 +68,7 @@ pub fn relay(
 
 /// Says whether it came to the end of the output.
 fn relay_stdout(
-    mut stdout: ChildStdout,
+    stdout: ChildStdout,
     cancelled: &PipeReader,
     exec: &Exec,
     intake: &Intake,
@@ -81,17 +82,14 @@ fn relay_stdout(
         in_long_line: false,
     };
     let mut patience = exec.drain_timeout.filter(|_| intake.draining());
-    let mut chunk = vec![0; wal::FRAME_BYTES];
+
     loop {
         let started = Instant::now();
         let readable = wait_readable(&stdout, cancelled, patience)?;
         patience = patience.map(|left| left.saturating_sub(started.elapsed()));
         // When the wait is cut short, one more read takes all that the pipe holds.
-        let read = match readable || rustix::io::ioctl_fionread(&stdout)? > 0 {
-            true => stdout.read(&mut chunk)?,
-            false => 0,
-        };
-        if !lines.put(&chunk[..read], End::Open { settled: 0 }, intake)? {
+        let read = lines.take_from(&stdout)?;
+        if !lines.put(read, End::Open { settled: 0 }, intake)? {
             return Ok(false);
         }
         if !readable || read == 0 {
@@ -112,6 +110,16 @@ struct Lines<'a> {
 }
 
 impl Lines<'_> {
+    /// Adds all that `pipe` holds, without waiting, and gives how much that was.
+    fn take_from(&mut self, pipe: &ChildStdout) -> io::Result<usize> {
+        let waiting = rustix::io::ioctl_fionread(pipe)? as usize;
+        if waiting == 0 {
+            return Ok(0);
+        }
+        self.pending.reserve(waiting);
+        Ok(rustix::io::read(pipe, spare_capacity(&mut self.pending))?)
+    }
+
     /// Puts a last line that has no end, unless it is we who cut the command short.
     fn finish(&mut self, timed_out: bool, intake: &Intake) -> io::Result<()> {
         let (source, stopped) = (intake.name(), intake.signal().is_stopped());
@@ -127,13 +135,13 @@ impl Lines<'_> {
             tracing::warn!("source {source:?}: {bytes} bytes of an unfinished line are dropped");
             return Ok(());
         }
-        self.put(&[], End::Final, intake).map(drop)
+        self.put(0, End::Final, intake).map(drop)
     }
 
-    /// Puts the lines that `bytes` complete. `false` if the agent stopped before there was room.
-    fn put(&mut self, bytes: &[u8], end: End, intake: &Intake) -> io::Result<bool> {
-        let recent = self.pending.len().saturating_sub(1);
-        self.pending.extend_from_slice(bytes);
+    /// Puts the lines that the last `fresh` bytes complete. `false` if the agent stopped before
+    /// there was room.
+    fn put(&mut self, fresh: usize, end: End, intake: &Intake) -> io::Result<bool> {
+        let recent = (self.pending.len() - fresh).saturating_sub(1);
         let has_end = memchr::memchr2(b'\n', b'\r', &self.pending[recent..]).is_some();
         if !has_end && end != End::Final && self.pending.len() < self.format.max_block_bytes() {
             return Ok(true);

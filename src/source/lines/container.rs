@@ -23,7 +23,7 @@ pub(super) struct Fragment<'a> {
     /// Whether the program's line goes on in the next fragment of this stream.
     pub partial: bool,
     pub stream: Option<Stream>,
-    pub time: Option<&'a str>,
+    pub time: Option<Cow<'a, str>>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -45,6 +45,7 @@ impl Stream {
 impl<'a> Fragment<'a> {
     /// Opens `line`. One that is not in the `container` format is passed on whole.
     pub fn of(line: &'a [u8], container: Option<Container>) -> Fragment<'a> {
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
         let opened = container.and_then(|container| match container {
             Container::Cri => cri(line),
             Container::Docker => docker(line),
@@ -58,11 +59,20 @@ impl<'a> Fragment<'a> {
             time: None,
         })
     }
+
+    pub fn into_owned(self) -> Fragment<'static> {
+        Fragment {
+            text: self.text.into_owned().into(),
+            partial: self.partial,
+            stream: self.stream,
+            time: self.time.map(|time| time.into_owned().into()),
+        }
+    }
 }
 
 fn cri(line: &[u8]) -> Option<Fragment<'_>> {
     let mut fields = line.splitn(4, |&byte| byte == b' ');
-    let time = Some(str::from_utf8(fields.next()?).ok()?);
+    let time = Some(str::from_utf8(fields.next()?).ok()?.into());
     let stream = Some(match fields.next()? {
         b"stdout" => Stream::Stdout,
         b"stderr" => Stream::Stderr,
@@ -96,7 +106,7 @@ fn docker(line: &[u8]) -> Option<Fragment<'_>> {
         text: text.into(),
         partial,
         stream,
-        time,
+        time: time.map(Cow::from),
     })
 }
 

@@ -3,6 +3,8 @@
 //! A container's streams interleave, so a block is consumed only up to a place that no event
 //! straddles. One position then describes all that has been sent.
 
+use std::borrow::Cow;
+
 use super::container::{Fragment, Stream};
 use super::{Block, Cut, End, Format, OFFSET_HEADER};
 use crate::event::{BatchBuilder, now_ms};
@@ -25,10 +27,11 @@ pub struct Multiline {
 const PATIENCE_BYTES: usize = wal::FRAME_BYTES / 2;
 
 /// A line or an event, which may still grow.
-struct Joined {
-    body: Vec<u8>,
+struct Joined<'a> {
+    /// Borrowed from the block for as long as it is the same as there.
+    body: Cow<'a, [u8]>,
     stream: Option<Stream>,
-    time: Option<String>,
+    time: Option<Cow<'a, str>>,
     /// Its first and last byte's place in the block.
     start: usize,
     end: usize,
@@ -37,8 +40,9 @@ struct Joined {
 }
 
 /// Joins parts stream by stream. Invariant: `joined` is ordered by `start`.
-struct Joiner {
-    joined: Vec<Joined>,
+struct Joiner<'a> {
+    block: &'a [u8],
+    joined: Vec<Joined<'a>>,
     /// The index of each stream's latest.
     latest: [Option<usize>; 3],
     separator: &'static [u8],
@@ -67,13 +71,20 @@ pub(super) fn cut(
     let mut events = lines(format, block, whole);
     events.iter_mut().for_each(|it| it.open &= !overdue(it));
     if let Some(multiline) = &format.multiline {
-        events = groups(events, multiline, format.max_line_bytes, &overdue);
+        events = groups(
+            &block.bytes,
+            events,
+            multiline,
+            format.max_line_bytes,
+            &overdue,
+        );
     }
     let (mut count, mut consumed) = finished(&events, max_events);
     if count == 0 && block.bytes.len() >= format.max_block_bytes() {
         (count, consumed) = (events.len(), whole);
     }
-    let mut builder = BatchBuilder::default();
+    let (mut builder, mut digits) = (BatchBuilder::default(), itoa::Buffer::new());
+    builder.reserve(consumed);
     for event in &events[..count] {
         builder.push(&event.body);
         if let Some(stream) = event.stream {
@@ -84,7 +95,7 @@ pub(super) fn cut(
         }
         if format.offset_header {
             let offset = block.offset + event.start as u64;
-            builder.header(OFFSET_HEADER, &offset.to_string());
+            builder.header(OFFSET_HEADER, digits.format(offset));
         }
     }
     Cut {
@@ -95,9 +106,9 @@ pub(super) fn cut(
 }
 
 /// The program's lines, each made of its fragments.
-fn lines(format: &Format, block: &Block, whole: usize) -> Vec<Joined> {
-    let mut joiner = Joiner::new(b"", format.max_line_bytes, usize::MAX);
+fn lines<'a>(format: &Format, block: &'a Block, whole: usize) -> Vec<Joined<'a>> {
     let bytes = &block.bytes[..whole];
+    let mut joiner = Joiner::new(bytes, b"", format.max_line_bytes, usize::MAX);
     let mut start = 0;
     for end in format.line_ends(bytes).chain([whole]) {
         if start == end {
@@ -105,12 +116,14 @@ fn lines(format: &Format, block: &Block, whole: usize) -> Vec<Joined> {
         }
         let raw = &bytes[start..end];
         let text = format.text(raw, block.offset + start as u64);
-        let text = text.unwrap_or(raw.into());
-        let fragment = Fragment::of(text.strip_suffix(b"\n").unwrap_or(&text), format.container);
+        let fragment = match text.unwrap_or(raw.into()) {
+            Cow::Borrowed(line) => Fragment::of(line, format.container),
+            Cow::Owned(line) => Fragment::of(&line, format.container).into_owned(),
+        };
         let part = Joined {
-            body: fragment.text.into_owned(),
+            body: fragment.text,
             stream: fragment.stream,
-            time: fragment.time.map(str::to_owned),
+            time: fragment.time,
             start,
             end,
             parts: 1,
@@ -122,13 +135,14 @@ fn lines(format: &Format, block: &Block, whole: usize) -> Vec<Joined> {
     joiner.joined
 }
 
-fn groups(
-    lines: Vec<Joined>,
+fn groups<'a>(
+    block: &'a [u8],
+    lines: Vec<Joined<'a>>,
     rule: &Multiline,
     max_bytes: usize,
     overdue: &dyn Fn(&Joined) -> bool,
-) -> Vec<Joined> {
-    let mut joiner = Joiner::new(b"\n", max_bytes, rule.max_lines);
+) -> Vec<Joined<'a>> {
+    let mut joiner = Joiner::new(block, b"\n", max_bytes, rule.max_lines);
     let mut unfinished = Vec::new();
     for mut line in lines {
         if line.open {
@@ -166,9 +180,10 @@ fn finished(events: &[Joined], max_events: usize) -> (usize, usize) {
     found
 }
 
-impl Joiner {
-    fn new(separator: &'static [u8], max_bytes: usize, max_parts: usize) -> Joiner {
+impl<'a> Joiner<'a> {
+    fn new(block: &'a [u8], separator: &'static [u8], max_bytes: usize, max_parts: usize) -> Self {
         Joiner {
+            block,
             joined: Vec::new(),
             latest: [None; 3],
             separator,
@@ -178,15 +193,25 @@ impl Joiner {
     }
 
     /// Adds `part` to its stream's open event if it `continues` that and fits, or starts another.
-    fn add(&mut self, part: Joined, continues: bool) {
+    fn add(&mut self, part: Joined<'a>, continues: bool) {
         let latest = &mut self.latest[part.stream.map_or(2, |stream| stream as usize)];
         if let Some(event) = latest.map(|index| &mut self.joined[index]) {
             let fits = event.body.len() + self.separator.len() + part.body.len() <= self.max_bytes
                 && event.parts < self.max_parts
                 && part.start <= event.end + PATIENCE_BYTES;
             if std::mem::take(&mut event.open) && continues && fits {
-                event.body.extend_from_slice(self.separator);
-                event.body.extend_from_slice(&part.body);
+                let in_place =
+                    |it: &Joined| std::ptr::eq(&*it.body, &self.block[it.start..it.end - 1]);
+                if self.separator == b"\n"
+                    && event.end == part.start
+                    && in_place(event)
+                    && in_place(&part)
+                {
+                    event.body = self.block[event.start..part.end - 1].into();
+                } else {
+                    event.body.to_mut().extend_from_slice(self.separator);
+                    event.body.to_mut().extend_from_slice(&part.body);
+                }
                 (event.end, event.parts, event.open) = (part.end, event.parts + 1, part.open);
                 return;
             }

@@ -267,11 +267,14 @@ impl Format {
         let mut batch = Batch::from_lines(text, now_ms());
         if self.offset_header {
             let starts = [0].into_iter().chain(self.line_ends(&raw));
-            let starts = starts.map(|start| Some((block.offset + start as u64).to_string()));
-            let values: Values = starts
+            let (mut values, mut digits) = (Values::default(), itoa::Buffer::new());
+            for start in starts
+                .map(Some)
                 .chain(std::iter::repeat(None))
                 .take(batch.len())
-                .collect();
+            {
+                values.push(start.map(|start| digits.format(block.offset + start as u64)));
+            }
             batch.set_header(OFFSET_HEADER, Column::from(values));
         }
         Ok(Cut {
@@ -371,6 +374,9 @@ impl Format {
 
 /// Where the line ends, if the byte 0x0A at `at` is an LF and not half of a UTF-16 unit.
 fn line_end(bytes: &[u8], at: usize, newline: &[u8]) -> Option<usize> {
+    if newline.len() == 1 {
+        return Some(at + 1);
+    }
     let start = at - at % newline.len();
     let found = bytes[start..].starts_with(newline);
     found.then_some(start + newline.len())
