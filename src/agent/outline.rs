@@ -83,9 +83,15 @@ impl Outline {
 
     /// What stays of this in `new`. `has_values` tells whether any log holds state of an owner.
     pub fn kept_in(&self, new: &Outline, plan: &Plan, has_values: impl Fn(&str) -> bool) -> Kept {
-        // A source's state changes logs only while they are closed, and none of its puts is under way.
+        let is_edited = |(name, new): &(&String, &SourceOutline)| {
+            new.has_position && self.sources.get(*name) != Some(*new)
+        };
+        let edited = new.sources.iter().filter(is_edited).count();
+        // A source's state changes logs, or passes to another source, only while they are closed,
+        // and none of its puts is under way.
         let stays = |old: &SourceOutline, new: &SourceOutline| {
-            old.owner == new.owner && old.keepers == new.keepers
+            let may_lose_files = edited > 1 && old.has_position && old != new;
+            old.owner == new.owner && old.keepers == new.keepers && !may_lose_files
         };
         let leaves = |(name, old): &(&String, &SourceOutline)| {
             new.sources.get(*name).map_or_else(

@@ -1,7 +1,7 @@
 //! What the file sources ask of the system about a file that somebody else writes.
 
 use std::collections::HashMap;
-use std::fs::{File, Metadata, OpenOptions};
+use std::fs::{DirEntry, File, Metadata, OpenOptions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -204,8 +204,9 @@ pub fn is_rewritten(file: &File, seen: Stamp, now: Stamp) -> bool {
         system.is_ok_and(|it| it.f_bavail.saturating_mul(it.f_frsize) >= ROOM_BYTES)
     };
     let has_settled = || {
-        // This takes the inode's lock, and so waits for a write that is under way.
+        // These wait for a write that is under way: ext4 locks the inode to seek, and XFS to read.
         let _ = rustix::fs::seek(file, SeekFrom::Data(0));
+        let _ = read_at(file, 0, &mut [0]);
         file.metadata().is_ok_and(|it| Stamp::of(&it) == now)
     };
     let is_later = now.size == seen.size && now.modified > seen.modified;
@@ -219,13 +220,35 @@ pub fn is_local(file: &File) -> bool {
 
 /// Whether files can change without this kernel knowing.
 pub fn is_remote(system: &StatFs) -> bool {
-    const NFS: u32 = 0x6969;
-    const CIFS: u32 = 0xff53_4d42;
-    const SMB2: u32 = 0xfe53_4d42;
-    const FUSE: u32 = 0x6573_5546;
-    const CEPH: u32 = 0x00c3_6400;
-    const NINE_P: u32 = 0x0102_1997;
-    [NFS, CIFS, SMB2, FUSE, CEPH, NINE_P].contains(&(system.f_type as u32))
+    const SHARED: [u32; 16] = [
+        0x5346_414f, // AFS
+        0x6b41_4653, // kAFS
+        0x1983_0326, // BeeGFS
+        0x00c3_6400, // Ceph
+        0xff53_4d42, // CIFS
+        0x6573_5546, // FUSE, and with it virtiofs
+        0x0116_1970, // GFS2
+        0x4750_4653, // GPFS
+        0x0bd0_0bd0, // Lustre
+        0x0000_6969, // NFS
+        0x7461_636f, // OCFS2
+        0xaad7_aaea, // PanFS
+        0xfe53_4d42, // SMB2
+        0xbeef_dead, // StorNext
+        0xbacb_acbc, // VMware's shared folders
+        0x0102_1997, // 9P
+    ];
+    SHARED.contains(&(system.f_type as u32))
+}
+
+/// What can be listed of `dir`.
+pub fn entries(dir: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    dir.read_dir().into_iter().flatten().map_while(Result::ok)
+}
+
+/// Whether `dir` is surely not on a volume that is away, which leaves it missing or empty.
+pub fn is_mounted(dir: &Path) -> bool {
+    entries(dir).next().is_some()
 }
 
 /// Whether `error` says that there is nothing at a path.
@@ -243,7 +266,6 @@ pub fn shown(path: &Path) -> String {
 pub mod path_bytes {
     use std::ffi::OsStr;
     use std::os::unix::ffi::OsStrExt;
-
     use std::path::Path;
     use std::sync::Arc;
 

@@ -1,13 +1,14 @@
 //! A source's view of the agent: its interceptors, its selector and its channels.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use wal::{Origin, Owned, Rejection};
 
 use super::lineage::{inheritance, without_lineage};
-use super::{Receipt, Saved, Signal, Source, Stopped};
+use super::{Positions, Receipt, Saved, Signal, Source, Stopped};
 use crate::channel::status::{INTERCEPTORS, Reporter, source_subject};
 use crate::channel::{Counter, Failure, Fault, Inlet, Meter, Recall, Routed, Target};
 use crate::event::{Batch, ORIGIN, ORIGIN_IN_TRANSIT};
@@ -41,6 +42,7 @@ pub struct Intake {
     interceptors: Chain,
     selector: Box<dyn Selector>,
     orphaned: Vec<(String, Owned)>,
+    left_behind: Arc<[Saved]>,
     draining: bool,
     problems: Mutex<BTreeMap<String, Reporter>>,
     /// For the news of dropped events, and of rejected ones.
@@ -61,6 +63,7 @@ impl Intake {
             interceptors,
             selector,
             orphaned: Vec::new(),
+            left_behind: Arc::default(),
             draining: false,
             problems: Mutex::default(),
             throttles: Mutex::default(),
@@ -68,10 +71,16 @@ impl Intake {
     }
 
     /// Sets the states of sources of this type that are no longer configured, oldest first, and
-    /// what [`draining`](Self::draining) answers.
-    pub fn with(self, orphaned: Vec<(String, Owned)>, draining: bool) -> Intake {
+    /// what [`left_behind`](Self::left_behind) and [`draining`](Self::draining) answer.
+    pub fn with(
+        self,
+        orphaned: Vec<(String, Owned)>,
+        left_behind: Arc<[Saved]>,
+        draining: bool,
+    ) -> Intake {
         Intake {
             orphaned,
+            left_behind,
             draining,
             ..self
         }
@@ -153,15 +162,25 @@ impl Intake {
         if let Some(inherited) = inheritance(self.inlet.owner(), &own, &self.orphaned, is_former) {
             let dropped = own.values.into_keys().map(|key| (key, None));
             let taken = inherited.into_iter().map(|(key, value)| (key, Some(value)));
-            let positions = dropped.chain(taken).collect();
-            self.put(Put {
-                batches: Vec::new(),
-                positions,
-            })?
-            .wait()?;
-            return Ok(self.saved());
+            return self.amend(Saved::new(), dropped.chain(taken).collect());
         }
         Ok(without_lineage(own))
+    }
+
+    /// Commits `positions` with no events, and gives what is stored then: `saved`, if there are none.
+    pub(super) fn amend(&self, saved: Saved, positions: Positions) -> Result<Saved, Stopped> {
+        if positions.is_empty() {
+            return Ok(saved);
+        }
+        let batches = Vec::new();
+        self.put(Put { batches, positions })?.wait()?;
+        Ok(self.saved())
+    }
+
+    /// What the agent's sources had [left behind](Source::left_behind) when this one was started.
+    /// One that is no longer configured has left all that it stored.
+    pub fn left_behind(&self) -> &[Saved] {
+        &self.left_behind
     }
 
     /// Whether the agent is to ship what is there now, and exit.

@@ -14,6 +14,7 @@ mod mishaps;
 pub mod net;
 mod netcat;
 mod netcat_udp;
+mod problems;
 mod rpc;
 mod seq;
 pub mod spooldir;
@@ -30,7 +31,7 @@ use crate::config::Component;
 
 pub use crate::channel::{Counter, Failure as SourceError, Guarantee, Receipt, Signal, Stopped};
 pub use exec::run_guard_if_asked;
-pub use input::has_writer;
+pub(crate) use input::{has_writer, is_absent};
 pub use intake::{Intake, Put};
 
 /// The built-in types.
@@ -109,6 +110,11 @@ pub trait Source: Send {
         _position: u64,
     ) -> Result<Positions, String> {
         Err("this source reads no files".into())
+    }
+
+    /// The part of `saved` that is about files which it no longer reads, for a source that does.
+    fn left_behind(&self, _saved: Saved) -> Saved {
+        Saved::new()
     }
 
     /// How it changes places with Flume, if its input stays where it is for either to read.

@@ -3,16 +3,20 @@
 //! Reports are only hints that save time: a source that gets none still finds everything at its
 //! next scan, which it makes sooner where [`Watcher::is_reliable`] says no.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use notify::event::ModifyKind;
-use notify::{Config, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use notify::{
+    Config, ErrorKind, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _,
+};
 use parking_lot::Mutex;
 
-use super::input::{Inode, is_remote};
+use super::Intake;
+use super::input::{Inode, is_remote, shown};
 
 /// With more changed paths than this, a scan is cheaper than remembering them.
 const MAX_CHANGES: usize = 100_000;
@@ -21,12 +25,17 @@ const MAX_CHANGES: usize = 100_000;
 pub struct Watcher {
     notify: Option<RecommendedWatcher>,
     changes: Arc<Mutex<Changes>>,
-    watched: HashMap<PathBuf, Watched>,
+    watched: BTreeMap<PathBuf, Watched>,
+    /// Whether it has been said that the kernel has no more watches.
+    has_warned: bool,
 }
 
 struct Watched {
-    inode: Inode,
-    reliable: bool,
+    /// Its device and inode, as nothing reports a mount over it.
+    directory: (u64, Inode),
+    /// A watch that was refused is asked for again.
+    refused: bool,
+    remote: bool,
     wanted: bool,
 }
 
@@ -72,12 +81,22 @@ impl Watcher {
         watcher
     }
 
+    /// The watcher of a source, which needs none if it only drains.
+    pub fn of(intake: &Intake) -> Watcher {
+        let signal = intake.signal().clone();
+        match intake.draining() {
+            true => Watcher::blind(),
+            false => Watcher::new(move || signal.wake()),
+        }
+    }
+
     /// A watcher that reports nothing.
     pub fn blind() -> Watcher {
         Watcher {
             notify: None,
             changes: Arc::default(),
-            watched: HashMap::new(),
+            watched: BTreeMap::new(),
+            has_warned: false,
         }
     }
 
@@ -86,19 +105,31 @@ impl Watcher {
         let (Some(notify), Ok(metadata)) = (&mut self.notify, dir.metadata()) else {
             return;
         };
-        let inode = Inode::of(&metadata);
+        let directory = (metadata.dev(), Inode::of(&metadata));
         if let Some(watched) = self.watched.get_mut(dir) {
-            watched.wanted = true;
-            if watched.inode == inode {
+            // Once between two calls of `drop_unwanted`, which is once in a scan.
+            let is_due = !std::mem::replace(&mut watched.wanted, true) && watched.refused;
+            if watched.directory == directory && !is_due {
                 return;
             }
             let _ = notify.unwatch(dir);
         }
-        let result = notify.watch(dir, RecursiveMode::NonRecursive);
-        let remote = rustix::fs::statfs(dir).is_ok_and(|system| is_remote(&system));
+        let refusal = notify.watch(dir, RecursiveMode::NonRecursive).err();
+        if refusal
+            .as_ref()
+            .is_some_and(|it| matches!(it.kind, ErrorKind::MaxFilesWatch))
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            tracing::warn!(
+                "cannot watch {} for changes, and will poll. \
+                 Raise the sysctl fs.inotify.max_user_watches",
+                shown(dir)
+            );
+        }
         let watched = Watched {
-            inode,
-            reliable: result.is_ok() && !remote,
+            directory,
+            refused: refusal.is_some(),
+            remote: rustix::fs::statfs(dir).is_ok_and(|system| is_remote(&system)),
             wanted: true,
         };
         self.watched.insert(dir.to_owned(), watched);
@@ -116,7 +147,7 @@ impl Watcher {
 
     /// Whether every change in the watched directories is reported.
     pub fn is_reliable(&self) -> bool {
-        self.notify.is_some() && self.watched.values().all(|watched| watched.reliable)
+        self.notify.is_some() && self.watched.values().all(|it| !it.refused && !it.remote)
     }
 
     /// The least time between scans that each take `cost`, which keeps them under 1% of a CPU.
@@ -127,10 +158,17 @@ impl Watcher {
     /// The changes since the last call.
     pub fn take(&mut self) -> Changes {
         let mut changes = std::mem::take(&mut *self.changes.lock());
-        for (path, &change) in &changes.paths {
-            // A watched directory that moves takes its files along, with no word of them.
-            if change != Change::Written && self.watched.remove(path).is_some() {
-                let _ = self.notify.as_mut().map(|notify| notify.unwatch(path));
+        let named = changes
+            .paths
+            .iter()
+            .filter(|(_, change)| **change != Change::Written);
+        for (path, _) in named {
+            // A directory that moves or is unmounted takes its files along, with no word of them,
+            // and ends the watches below it.
+            let below = self.watched.range(path.clone()..).map(|(dir, _)| dir);
+            for dir in Vec::from_iter(below.take_while(|dir| dir.starts_with(path)).cloned()) {
+                self.watched.remove(&dir);
+                let _ = self.notify.as_mut().map(|notify| notify.unwatch(&dir));
                 changes.overflowed = true;
             }
         }

@@ -13,6 +13,7 @@ use wal::Context;
 
 use super::protobuf::{Message, take_length};
 use crate::channel::Failure;
+use crate::source::is_absent;
 
 pub const VERSION: u32 = 3;
 
@@ -304,11 +305,6 @@ fn cannot_read(path: &Path, what: &str) -> Failure {
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
     a.canonicalize()
         .is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
-}
-
-fn is_absent(error: &io::Error) -> bool {
-    use io::ErrorKind::{NotADirectory, NotFound};
-    matches!(error.kind(), NotFound | NotADirectory)
 }
 
 /// Up to `len` bytes of a file.

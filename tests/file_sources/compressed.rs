@@ -1,6 +1,8 @@
 //! Compressed logs, in every format that this build decodes.
 
 use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use flume_wal::source::tail::Start;
 use harness::event;
@@ -107,4 +109,77 @@ fn an_old_archive_is_not_sent_when_it_is_unpacked() {
             assert!(follower.bodies() == ["a", "b"], "{case}");
         }
     }
+}
+
+#[test]
+fn a_stream_that_is_appended_is_read_although_it_is_as_long_as_the_first() {
+    let logs = Logs::new();
+    let streams = ["a", "b"].map(|letter| (letter.repeat(999) + "\n").repeat(1100));
+    let mut follower = logs.follow("app.log.gz");
+    for text in &streams {
+        logs.append("app.log.gz", gzip(text.as_bytes()));
+        follower.catch_up();
+    }
+    follower.assert_shipped(streams.concat().as_bytes());
+}
+
+#[test]
+fn a_copy_that_gets_its_text_just_after_its_header_is_not_read() {
+    let logs = Logs::new();
+    let mut follower = logs.follow("app.log.*");
+    for round in 0..30 {
+        let (plain, text) = (format!("app.log.{round}"), event::lines(round..round + 1));
+        logs.append("app.log", &text);
+        follower.catch_up();
+        logs.rename("app.log", &plain);
+        follower.catch_up();
+        let (name, stored) = (format!("{plain}.gz"), gzip(&text));
+        logs.append(&name, &stored[..10]);
+        follower.scan();
+        std::thread::scope(|scope| {
+            // Some of these fall between the look at the file and its first read.
+            scope.spawn(|| {
+                std::thread::sleep(Duration::from_micros(round * 100));
+                logs.append(&name, &stored[10..]);
+            });
+            (0..3).for_each(|_| follower.step(usize::MAX));
+        });
+        [plain, name].iter().for_each(|name| logs.remove(name));
+    }
+    follower.catch_up();
+    follower.assert_shipped(&event::lines(0..30));
+}
+
+#[test]
+fn hundreds_of_generations_are_read_once_while_they_are_renamed_without_pause() {
+    const COUNT: u64 = 300;
+    let logs = Logs::new();
+    let name = |number| format!("app.log.{number}.gz");
+    logs.append("app.log", event::lines(0..1));
+    let mut follower = logs.follow("app.log.*");
+    logs.remove("app.log");
+    for age in 0..COUNT {
+        logs.append(&name(COUNT - age), gzip(&event::lines(age..age + 1)));
+    }
+    follower.crash(0);
+    let (is_done, started) = (AtomicBool::new(false), Instant::now());
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Ordering::Relaxed) && started.elapsed() < harness::PATIENCE {
+                (1..=COUNT)
+                    .rev()
+                    .for_each(|at| logs.rename(&name(at), &name(at + 1)));
+                (1..=COUNT).for_each(|at| logs.rename(&name(at + 1), &name(at)));
+            }
+        });
+        while follower.bodies().len() < COUNT as usize && started.elapsed() < harness::PATIENCE {
+            follower.scan();
+            (0..10).for_each(|_| follower.step(usize::MAX));
+            follower.let_pass(Duration::from_millis(50));
+        }
+        is_done.store(true, Ordering::Relaxed);
+    });
+    assert!(started.elapsed() < harness::PATIENCE, "it has stalled");
+    follower.idle(2);
+    follower.assert_shipped(&event::lines(0..COUNT));
 }

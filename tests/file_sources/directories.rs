@@ -7,6 +7,7 @@ use std::os::unix::fs::symlink;
 use std::time::Duration;
 
 use flume_wal::source::tail::Start;
+use flume_wal::source::watch::Watcher;
 use harness::{Readback, event};
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 
@@ -176,4 +177,21 @@ fn the_space_that_deleted_files_hold_can_be_capped_and_the_loss_is_named() {
     site.output.unblock();
     site.finish(5000);
     assert!(site.output.count() < 200_000);
+}
+
+#[test]
+fn a_tree_that_is_moved_away_and_back_is_watched_again() {
+    let logs = Logs::new();
+    logs.append("a/b/log", "");
+    let mut watcher = Watcher::new(|| ());
+    let watch = |watcher: &mut Watcher| ["", "a", "a/b"].map(|dir| watcher.watch(&logs.path(dir)));
+    watch(&mut watcher);
+    logs.rename("a", "away");
+    logs.rename("away", "a");
+    harness::wait_until("the move is reported", || watcher.take().overflowed);
+    harness::wait_until("a write is reported", || {
+        watch(&mut watcher);
+        logs.append("a/b/log", "a\n");
+        watcher.take().paths.contains_key(&logs.path("a/b/log"))
+    });
 }

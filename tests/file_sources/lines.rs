@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use flume_wal::config::Value;
 use flume_wal::event::MAX_EVENT_BYTES;
@@ -212,4 +213,16 @@ fn a_fragment_that_is_never_completed_ships_while_the_other_stream_goes_on() {
         ["stdout", "stderr", "stdout"]
     );
     assert_eq!(follower.headers("time")[..3], ["1", "2", "4"]);
+}
+
+#[test]
+fn text_that_fills_reserved_room_is_read_although_nothing_reports_it() {
+    let logs = Logs::new();
+    logs.append("a", [&b"a\n"[..], &[0; 100]].concat());
+    let mut follower = logs.follow("a");
+    let writer = std::fs::File::options().write(true).open(logs.path("a"));
+    std::os::unix::fs::FileExt::write_all_at(&writer.unwrap(), b"b\n", 2).unwrap();
+    follower.let_pass(Duration::from_secs(1));
+    (0..2).for_each(|_| follower.step(usize::MAX));
+    assert_eq!(follower.bodies(), ["a", "b"]);
 }

@@ -9,6 +9,7 @@ mod killed;
 mod kills;
 mod lines;
 mod model;
+mod moved;
 mod positions;
 mod rewrites;
 mod rotation;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::time::Duration;
 
 use harness::event;
 
@@ -218,4 +219,27 @@ fn lines_that_vanish_unread_are_reported_with_their_place_and_size() {
         "{:?}",
         follower.problems
     );
+}
+
+#[test]
+fn a_log_waits_for_an_older_one_that_is_compressed_while_its_directory_is_searched() {
+    let logs = Logs::new();
+    logs.append("app.log", "a\n");
+    let mut follower = logs.follow("app.log");
+    logs.append("app.log", "b\nc\n");
+    logs.rename("app.log", "app.log.1");
+    follower.scan();
+    follower.step(1);
+    // This closes the file, which would otherwise be read to its end.
+    follower.crash(0);
+    // A listing can miss both: the compressed file is not there yet, and then the plain one is gone.
+    logs.remove("app.log.1");
+    logs.append("app.log", "d\n");
+    follower.scan();
+    (0..3).for_each(|_| follower.step(usize::MAX));
+    logs.append("app.log.1.gz", gzip(b"a\nb\nc\n"));
+    follower.let_pass(Duration::from_millis(20));
+    (0..3).for_each(|_| follower.step(usize::MAX));
+    follower.idle(2);
+    assert_eq!(follower.bodies(), ["a", "b", "c", "d"]);
 }

@@ -317,3 +317,19 @@ fn a_cut_off_avro_file_is_named_and_resumed_once_it_is_whole() {
         .flat_map(|it| fs::read(it).unwrap());
     assert_eq!(Vec::from_iter(output), expected);
 }
+
+#[test]
+fn a_shipped_file_is_remembered_while_its_volume_is_away() {
+    let mut site = Site::new("type = spooldir\nspoolDir = IN/volume");
+    // Its name has no room for the suffix, so it stays as a crash before the rename leaves it.
+    site.append(&format!("volume/{}", "a".repeat(250)), "a\n");
+    for script in [
+        ":",
+        "mv volume away; mkdir volume",
+        "rmdir volume; mv away volume",
+    ] {
+        run_in(&site.input, script);
+        site.agent.drain();
+    }
+    assert_eq!(site.lines(), ["a"]);
+}

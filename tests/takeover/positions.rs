@@ -116,10 +116,42 @@ fn the_end_of_a_log_that_was_rotated_after_flume_stopped_is_shipped_first() {
     host.append("a.log", "3\n");
     let preview = host.agent.run("check", &[]).stdout;
     assert!(
-        preview.contains("from Flume's positions for 1 files"),
+        preview.contains("from Flume's positions for 1 file in"),
         "{preview}"
     );
     assert_eq!(host.drained(), "2 3");
+}
+
+#[test]
+fn flumes_positions_wait_for_a_log_that_cannot_be_opened() {
+    let mut host = Host::new(&format!("{TAILDIR}a{OWN_FILE}"));
+    host.append("a", "1\n2\n");
+    host.flume_stops_at("positions", &[("a", 2)]);
+    host.rename("a", "aside");
+    // Unlike a mode, this keeps out root too.
+    std::os::unix::fs::symlink("a", host.path("a")).unwrap();
+    host.agent.start();
+    host.agent.wait_until("it names the file", |it| {
+        it.log().contains("cannot go on where Flume stopped")
+    });
+    host.agent.terminate();
+    host.rename("aside", "a");
+    assert_eq!(host.drained(), "2");
+}
+
+#[test]
+fn what_flumes_tail_may_have_shipped_is_sent_and_counted() {
+    let mut host = Host::new("type = exec\ncommand = tail -F ROOT/in/a");
+    host.append("a", "1\n");
+    host.agent.drain();
+    host.hand_back();
+    host.append("a", "2\n");
+    assert_eq!(host.drained(), "1 2");
+    assert!(
+        host.agent
+            .log()
+            .contains("2 bytes have been written since the handback")
+    );
 }
 
 #[test]

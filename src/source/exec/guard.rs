@@ -9,7 +9,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -41,21 +41,22 @@ fn guard() -> io::Result<()> {
     let mut report = |number: i32| drop(line.write_all(&number.to_le_bytes()));
     let mut words = String::new();
     io::stdin().read_line(&mut words)?;
+    let nothing = fs::File::open("/")?;
     let started = start(&serde_json::from_str::<Vec<String>>(&words)?);
     let errno = |error: &io::Error| error.raw_os_error().unwrap_or(libc::EINVAL);
     report(started.as_ref().map_or_else(errno, |_| 0));
     // It is kept, as its stdin stays open and empty, as under Flume.
     let child = started?;
     let command = Pid::from_child(&child);
-    // SAFETY: no handler is installed, and nothing here writes to stdout or stderr.
+    // SAFETY: no handler is installed, and stdout and stderr stay open, as std requires.
     unsafe {
         // Only now, or the command would ignore these too.
         for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
             libc::signal(signal, libc::SIG_IGN);
         }
         // The agent reads the command's output until nobody has it open.
-        libc::close(libc::STDOUT_FILENO);
-        libc::close(libc::STDERR_FILENO);
+        libc::dup2(nothing.as_raw_fd(), libc::STDOUT_FILENO);
+        libc::dup2(nothing.as_raw_fd(), libc::STDERR_FILENO);
     }
     thread::spawn(move || {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());

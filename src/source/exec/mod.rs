@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::input::shown;
 use super::lines::{Charset, Cr, Format};
 use super::mishaps::Mishaps;
-use super::tail::{self, Options, Pattern};
+use super::tail::{self, HANDED_BACK, Options, Pattern};
 use super::{FileOffset, Guarantee, Handover, Intake, Positions, Saved, Source, SourceError};
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
 use crate::text::printable;
@@ -188,11 +188,31 @@ impl Exec {
     }
 }
 
+impl NativeTail {
+    /// Flume's `tail` leaves no position, nor any sign that it has run. Skipping would be a guess
+    /// toward loss, so what it may have shipped is sent, and counted.
+    fn count_since_handback(&self, intake: &Intake) -> Result<(), SourceError> {
+        let saved = intake.saved();
+        if !saved.contains_key(HANDED_BACK) {
+            return Ok(());
+        }
+        let bytes: u64 = self.offsets(&saved)?.iter().map(|it| it.lag).sum();
+        if bytes > 0 {
+            let text = format!(
+                "{bytes} bytes have been written since the handback, and Flume may have shipped them too"
+            );
+            intake.recount("handback", &text);
+        }
+        intake.amend(saved, vec![(HANDED_BACK.into(), None)])?;
+        Ok(())
+    }
+}
+
 impl Handover for NativeTail {
     fn hand_back(&self, _: &Saved) -> Result<(String, Positions), String> {
         let note = "Flume runs `tail`, which has no position and repeats the last lines. Before \
             a return to flume-wal, move ours on with `flume-wal offsets --set`";
-        Ok((note.into(), Positions::new()))
+        Ok((note.into(), vec![(HANDED_BACK.into(), Some(Vec::new()))]))
     }
 }
 
@@ -216,6 +236,7 @@ impl Source for NativeTail {
             );
             intake.problem("command", Some(text));
         }
+        self.count_since_handback(intake)?;
         tail::run(&self.0, intake, &mut ())
     }
 
@@ -225,6 +246,10 @@ impl Source for NativeTail {
 
     fn set_offset(&self, saved: &Saved, path: &Path, position: u64) -> Result<Positions, String> {
         tail::set_offset(&self.0, saved, path, position)
+    }
+
+    fn left_behind(&self, saved: Saved) -> Saved {
+        tail::left_behind(&self.0, saved)
     }
 
     fn handover(&self) -> Option<&dyn Handover> {

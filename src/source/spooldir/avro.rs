@@ -9,7 +9,6 @@ use std::io::{self, Read};
 use bytes::Bytes;
 
 use super::SchemaType;
-
 use super::deserializer::Rest;
 use crate::avro::{Decoder, Schema};
 use crate::event::{Batch, BatchBuilder, Column, MAX_EVENT_BYTES, now_ms};

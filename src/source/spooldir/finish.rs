@@ -9,8 +9,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, RenameFlags, renameat_with};
-use rustix::io::Errno;
+use wal::disk::{Disk, OsDisk};
 
 use super::progress::{Progress, Stage};
 use super::spool::Spool;
@@ -40,15 +39,17 @@ impl Spool<'_> {
                         }
                         _ => "Let the agent's user write to the directory",
                     };
-                    self.report(
-                        &file.name,
+                    self.problems.report(
+                        &path,
                         format!("is shipped, but cannot be put away: {error}. {remedy}"),
                     );
                 }
             }
         }
-        if let Err(error) = dirs.iter().try_for_each(|dir| sync_dir(dir)) {
-            return self.report(Path::new(""), format!("cannot be synced: {error}"));
+        if let Err(error) = dirs.iter().try_for_each(|dir| OsDisk.sync_dir(dir)) {
+            return self
+                .problems
+                .report(&self.source.dir, format!("cannot be synced: {error}"));
         }
         for file in ended {
             match self.source.ending {
@@ -78,13 +79,13 @@ impl Spool<'_> {
             }
         }
         dirs.extend(changed.parent().map(Path::to_owned));
-        self.report_well(name);
+        self.problems.report_well(path);
         if source.ending == Ending::Rename && changed != source.with_suffix(path, "") {
             let text = format!(
                 "has the name of an earlier file. It was shipped, and is now {}",
                 shown(&changed)
             );
-            self.report_for_a_while(name, text);
+            self.problems.report_for_a_while(path, text);
         }
         Ok(())
     }
@@ -110,27 +111,13 @@ impl Spooldir {
     fn rename(&self, path: &Path) -> io::Result<PathBuf> {
         let mut target = self.with_suffix(path, "");
         for number in 1.. {
-            match rename_unless_taken(path, &target) {
-                Err(Errno::EXIST) => target = self.with_suffix(path, &format!(".{number}")),
-                result => return Ok(result.map(|()| target)?),
+            match OsDisk.rename_new(path, &target) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                    target = self.with_suffix(path, &format!(".{number}"));
+                }
+                result => return result.map(|()| target),
             }
         }
         unreachable!("a directory has fewer names than there are numbers")
-    }
-}
-
-fn rename_unless_taken(from: &Path, to: &Path) -> Result<(), Errno> {
-    match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
-        // NFS has no such flag.
-        Err(Errno::INVAL | Errno::NOSYS) if to.symlink_metadata().is_ok() => Err(Errno::EXIST),
-        Err(Errno::INVAL | Errno::NOSYS) => rustix::fs::rename(from, to),
-        result => result,
-    }
-}
-
-fn sync_dir(dir: &Path) -> io::Result<()> {
-    match File::open(dir)?.sync_all() {
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
-        result => result,
     }
 }

@@ -1,7 +1,6 @@
 //! The `spooldir` source: ships each file that is dropped into a directory, and then marks it done.
 
 mod avro;
-
 mod deserializer;
 mod finish;
 mod listing;
@@ -275,6 +274,10 @@ impl Source for Spooldir {
 
     fn set_offset(&self, saved: &Saved, path: &Path, position: u64) -> Result<Positions, String> {
         progress::set_offset(self, saved, path, position)
+    }
+
+    fn left_behind(&self, saved: Saved) -> Saved {
+        progress::left_behind(self, saved)
     }
 
     fn handover(&self) -> Option<&dyn Handover> {

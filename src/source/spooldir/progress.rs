@@ -66,6 +66,12 @@ impl Progress {
         }
     }
 
+    /// Its file as it is now, if that is in the directory of `source`.
+    pub fn stamp_in(&self, source: &Spooldir) -> Option<Stamp> {
+        let metadata = source.dir.join(&self.name).metadata().ok()?;
+        (Inode::of(&metadata) == self.inode).then(|| Stamp::of(&metadata))
+    }
+
     /// Whether nothing has been written since it was last read.
     pub fn is_current(&self, stamp: Stamp) -> bool {
         stamp.has_content_of(self.seen)
@@ -76,11 +82,9 @@ impl Ledger {
     pub fn load(saved: &Saved) -> Result<Ledger, String> {
         let mut ledger = Ledger::default();
         for (key, value) in saved.iter().filter(|(key, _)| key.starts_with(PREFIX)) {
-            let Some(Stored::<Progress>::V1(progress)) = wal::codec::decode(value) else {
-                return Err(format!(
-                    "the position `{key}` was saved by a newer flume-wal; run that version"
-                ));
-            };
+            let progress = decode(value).ok_or_else(|| {
+                format!("the position `{key}` was saved by a newer flume-wal; run that version")
+            })?;
             ledger.files.insert(progress.name.clone(), progress);
         }
         Ok(ledger)
@@ -119,6 +123,22 @@ impl Ledger {
             .collect()
     }
 
+    /// Goes on in the unfinished files of `source` that `others` have left, and nobody has touched.
+    pub fn adopt(&mut self, source: &Spooldir, others: &[Saved]) {
+        let values = others
+            .iter()
+            .flatten()
+            .filter(|(key, _)| key.starts_with(PREFIX));
+        for theirs in values.filter_map(|(_, value)| decode(value)) {
+            if theirs.stage != Stage::Marked
+                && self.get(&theirs.name).is_none()
+                && theirs.stamp_in(source) == Some(theirs.seen)
+            {
+                self.set(theirs);
+            }
+        }
+    }
+
     /// Whether `file` has been marked as finished, and is still the file that was.
     pub fn is_marked(&self, source: &Spooldir, file: &Listed) -> bool {
         if source.ending != Ending::Mark {
@@ -137,6 +157,16 @@ impl Ledger {
             None => file.stamp.modified <= Stamp::of(&mark).modified,
         }
     }
+}
+
+fn decode(value: &[u8]) -> Option<Progress> {
+    wal::codec::decode(value).map(|Stored::V1(progress)| progress)
+}
+
+pub fn left_behind(source: &Spooldir, mut saved: Saved) -> Saved {
+    let is_elsewhere = |it: Progress| it.stamp_in(source).is_none();
+    saved.retain(|key, value| key.starts_with(PREFIX) && decode(value).is_some_and(is_elsewhere));
+    saved
 }
 
 pub fn offsets(source: &Spooldir, saved: &Saved) -> Result<Vec<FileOffset>, String> {

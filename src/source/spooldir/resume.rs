@@ -23,23 +23,25 @@ impl Spool<'_> {
             return self.take_over_strayed(file, fresh);
         };
         let is_all_read = known.read.position() == fresh.seen.size;
+        // Sending much again takes more than a doubt.
+        let is_sure = fresh.seen.size < BEYOND_BANNERS || input::is_unread(metadata);
         let is_rewritten = is_all_read
             && known.inode == fresh.inode
             && !input::is_touched(metadata)
-// Sending much again takes more than a doubt.
-&& (fresh.seen.size < BEYOND_BANNERS || input::is_unread(metadata))
+            && is_sure
             && input::is_rewritten(file, known.seen, fresh.seen);
         let same = !is_rewritten && self.may_be_same(&known, &fresh) && known.is_start_of(file)?;
+        let path = self.source.dir.join(name);
         let has_grown = fresh.seen.size > known.seen.size;
         let stage = match known.stage {
             Stage::Marked if !same => {
                 let text = "has the name of an earlier file, and is shipped too";
-                self.report_for_a_while(name, text.into());
+                self.problems.report_for_a_while(&path, text.into());
                 return Ok(fresh);
             }
             Stage::Reading if !same => {
                 let text = "has taken the place of a half-read file, and is read from its start";
-                self.report_for_a_while(name, text.into());
+                self.problems.report_for_a_while(&path, text.into());
                 return Ok(fresh);
             }
             Stage::Read if !same => return Ok(fresh),
@@ -49,7 +51,7 @@ impl Spool<'_> {
                      file, `flume-wal offsets --reset` has all of it read",
                     known.read.position()
                 );
-                self.report_for_a_while(name, text);
+                self.problems.report_for_a_while(&path, text);
                 Stage::Reading
             }
             // Its mark was removed, to have it read again.

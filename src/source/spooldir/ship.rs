@@ -10,7 +10,6 @@ use super::progress::Stage;
 use super::spool::Spool;
 use crate::event::Batch;
 use crate::source::Stopped;
-
 use crate::source::input::{self, DeviceSyncs, Stamp, WallTime, is_absent, shown};
 use crate::source::lines::Undecodable;
 
@@ -63,7 +62,9 @@ impl Spool<'_> {
             self.stuck.insert(listed.name.clone(), listed.stamp);
             self.waiting.remove(&listed.name);
         }
-        self.report(&listed.name, format!("cannot be read: {error}. {remedy}"));
+        let path = self.source.dir.join(&listed.name);
+        self.problems
+            .report(&path, format!("cannot be read: {error}. {remedy}"));
         Ok(())
     }
 
@@ -87,7 +88,8 @@ impl Spool<'_> {
             return Ok(self.add(None, &progress)?);
         }
         if stamp.size == 0 && complete {
-            self.report_for_a_while(&listed.name, "is empty, which gives one empty event".into());
+            self.problems
+                .report_for_a_while(&path, "is empty, which gives one empty event".into());
         }
         let mut reader = self.source.deserializer.open(&file, stamp.size)?;
         loop {
@@ -161,8 +163,8 @@ impl Spool<'_> {
         let lingers = readiness == Readiness::Open && (earlier.is_some() || self.intake.draining());
         if grown || lingers {
             let remedy = "Write files elsewhere, or under an ignored name, and then move them in";
-            self.report(
-                &listed.name,
+            self.problems.report(
+                &self.source.dir.join(&listed.name),
                 format!("is still being written, and is waited for. {remedy}"),
             );
         }

@@ -9,16 +9,14 @@ use super::progress::{Ledger, Progress, Stage};
 use super::ship::Waiting;
 use super::{Ending, Spooldir};
 use crate::event::Batch;
-use crate::source::input::{DeviceSyncs, Inode, Stamp, WallTime, is_absent, shown};
+use crate::source::input::{DeviceSyncs, Inode, Stamp, WallTime, is_absent, is_mounted};
 use crate::source::mishaps::Mishaps;
+use crate::source::problems::FileProblems;
 use crate::source::watch::{Change, Watcher};
 use crate::source::{Intake, Put, Receipt, Saved, SourceError, Stopped};
 
 /// The time between scans where changes are reported.
 const SCAN_INTERVAL: Duration = Duration::from_secs(5);
-
-/// How long something that needs no remedy stays in `inspect`.
-const NOTICE_TIME: Duration = Duration::from_secs(600);
 
 /// How long the position in a half-read file is kept after the file was taken away.
 const REMEMBERED: Duration = Duration::from_secs(24 * 60 * 60);
@@ -49,8 +47,7 @@ pub struct Spool<'a> {
     /// The files that are to be finished once their put is durable.
     finishing: VecDeque<(Receipt, Vec<Progress>)>,
     last_finish: Instant,
-    /// The files that have a problem, and until when if it passes by itself.
-    problems: HashMap<PathBuf, (String, Option<Instant>)>,
+    pub(super) problems: FileProblems,
 }
 
 pub fn run(source: &Spooldir, intake: &Intake) -> Result<(), SourceError> {
@@ -68,18 +65,12 @@ pub fn run(source: &Spooldir, intake: &Intake) -> Result<(), SourceError> {
 
 impl<'a> Spool<'a> {
     fn new(source: &'a Spooldir, intake: &'a Intake) -> Result<Spool<'a>, SourceError> {
-        let is_here = |progress: &Progress| {
-            let metadata = source.dir.join(&progress.name).metadata();
-            metadata.is_ok_and(|it| Inode::of(&it) == progress.inode)
-        };
+        let is_here = |progress: &Progress| progress.stamp_in(source).is_some();
         let is_former = |saved: &Saved| Ledger::load(saved).is_ok_and(|it| it.all().any(is_here));
-        let positions = source.take_over(&intake.resume(is_former)?)?;
-        if !positions.is_empty() {
-            let batches = Vec::new();
-            intake.put(Put { batches, positions })?.wait()?;
-        }
-        let ledger = Ledger::load(&intake.saved())?;
-        let signal = intake.signal().clone();
+        let saved = intake.resume(is_former)?;
+        let changes = source.take_over(&saved)?;
+        let mut ledger = Ledger::load(&intake.amend(saved, changes)?)?;
+        ledger.adopt(source, intake.left_behind());
         Ok(Spool {
             source,
             intake,
@@ -89,10 +80,7 @@ impl<'a> Spool<'a> {
             mishaps: Mishaps::default(),
             waiting: HashMap::new(),
             expecting: false,
-            watcher: match intake.draining() {
-                true => Watcher::blind(),
-                false => Watcher::new(move || signal.wake()),
-            },
+            watcher: Watcher::of(intake),
             next_scan: Instant::now(),
             batches: Vec::new(),
             events: 0,
@@ -100,7 +88,7 @@ impl<'a> Spool<'a> {
             read: Vec::new(),
             finishing: VecDeque::new(),
             last_finish: Instant::now(),
-            problems: HashMap::new(),
+            problems: FileProblems::default(),
         })
     }
 
@@ -130,20 +118,12 @@ impl<'a> Spool<'a> {
         let present = |name: &PathBuf| self.source.dir.join(name).is_file();
         self.stuck.retain(|name, _| present(name));
         self.waiting.retain(|name, _| present(name));
-        let over = |(name, (_, until)): &(&PathBuf, &(String, Option<Instant>))| match until {
-            Some(until) => *until < started,
-            None => !present(name) && listing.failures.is_empty(),
-        };
-        let over: Vec<_> = self
-            .problems
-            .iter()
-            .filter(over)
-            .map(|(name, _)| name.clone())
-            .collect();
-        over.iter().for_each(|name| self.clear(name));
+        self.problems
+            .review(|path| !path.is_file() && listing.failures.is_empty());
         for (dir, error) in &listing.failures {
             let remedy = "Create it, and let the agent's user read it";
-            self.report(dir, format!("cannot be listed: {error}. {remedy}"));
+            self.problems
+                .report(dir, format!("cannot be listed: {error}. {remedy}"));
         }
         let mut files = listing.files;
         files.retain(|it| self.stuck.get(&it.name) != Some(&it.stamp));
@@ -172,12 +152,7 @@ impl<'a> Spool<'a> {
             return;
         }
         let by_inode: HashMap<_, _> = files.iter().map(|it| (it.inode, it)).collect();
-        // An empty directory may be a volume that is not mounted.
-        let mounted = self
-            .source
-            .dir
-            .read_dir()
-            .is_ok_and(|mut it| it.next().is_some());
+        let mounted = is_mounted(&self.source.dir);
         let mut moved = Vec::new();
         for progress in missing {
             let renamed = by_inode
@@ -188,9 +163,9 @@ impl<'a> Spool<'a> {
                 _ if renamed.is_some() => false,
                 // What has taken its name is compared with it.
                 _ if is_replaced => true,
+                _ if !mounted => true,
                 Stage::Reading => WallTime::now().since(progress.seen.changed) < REMEMBERED,
-                Stage::Read => false,
-                Stage::Marked => !mounted,
+                Stage::Read | Stage::Marked => false,
             };
             if keep {
                 let has_strayed = progress.stage == Stage::Reading && !is_replaced;
@@ -272,6 +247,7 @@ impl<'a> Spool<'a> {
             self.ledger.take_changes(),
         );
         (self.events, self.bytes) = (0, 0);
+        self.problems.pass_on(self.intake);
         if !positions.is_empty() {
             let receipt = self.intake.put(Put { batches, positions })?;
             if !self.read.is_empty() {
@@ -302,39 +278,5 @@ impl<'a> Spool<'a> {
             self.finish(files);
             self.last_finish = Instant::now();
         }
-    }
-
-    /// Names a problem with the file `name`, whose path `text` follows in the message.
-    pub(super) fn report(&mut self, name: &Path, text: String) {
-        self.report_until(name, text, None);
-    }
-
-    pub(super) fn report_for_a_while(&mut self, name: &Path, text: String) {
-        self.report_until(name, text, Some(Instant::now() + NOTICE_TIME));
-    }
-
-    pub(super) fn report_well(&mut self, name: &Path) {
-        if self
-            .problems
-            .get(name)
-            .is_some_and(|(_, until)| until.is_none())
-        {
-            self.clear(name);
-        }
-    }
-
-    fn report_until(&mut self, name: &Path, text: String, until: Option<Instant>) {
-        let path = shown(&self.source.dir.join(name));
-        let message = format!("{path} {text}");
-        let former = self.problems.insert(name.to_owned(), (text.clone(), until));
-        if former.is_none_or(|(former, _)| former != text) {
-            self.intake.problem(&path, Some(message));
-        }
-    }
-
-    fn clear(&mut self, name: &Path) {
-        self.problems.remove(name);
-        self.intake
-            .problem(&shown(&self.source.dir.join(name)), None);
     }
 }

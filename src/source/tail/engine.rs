@@ -13,8 +13,9 @@ use super::find::Observed;
 use super::positions::Imported;
 use super::state::{Entry, Id, OpenFiles, Record, Schedule, Slot, Table, group_key};
 use crate::event::Batch;
-use crate::source::input::{DeviceSyncs, WallTime, shown};
+use crate::source::input::{DeviceSyncs, WallTime};
 use crate::source::mishaps::Mishaps;
+use crate::source::problems::FileProblems;
 use crate::source::watch::Watcher;
 use crate::source::{Put, Saved};
 
@@ -42,23 +43,17 @@ pub struct Engine {
     pub(crate) holds_deleted: bool,
     /// The files whose directories are searched before the next round, all in one listing.
     pub(crate) next_round: Vec<Arc<Path>>,
-    /// The compressed files that have had a turn in this round.
+    /// The compressed files that have had a turn in this round, and still need their decoders.
     pub(crate) decoding_turns: usize,
     /// The events that the put being filled has room for.
     pub(crate) room: usize,
     pub(crate) mishaps: Mishaps,
+    pub(crate) problems: FileProblems,
     /// Ids and ranks come from this counter.
     next_number: u64,
-    in_round: bool,
+
     put: Put,
     put_bytes: usize,
-    problems: Problems,
-}
-
-#[derive(Default)]
-struct Problems {
-    current: HashMap<Arc<Path>, String>,
-    news: Vec<(String, Option<String>)>,
 }
 
 impl Engine {
@@ -90,10 +85,10 @@ impl Engine {
             room: 0,
             mishaps: Mishaps::default(),
             next_number: 0,
-            in_round: false,
+
             put: Put::default(),
             put_bytes: 0,
-            problems: Problems::default(),
+            problems: FileProblems::default(),
         };
         for (key, value) in saved {
             if let Some((id, record)) = Record::decode(key, value)? {
@@ -124,14 +119,15 @@ impl Engine {
             if self.room == 0 || self.put_bytes >= wal::FRAME_BYTES / 2 {
                 break;
             }
-            if !std::mem::replace(&mut self.in_round, true) {
+            if !self.schedule.is_in_round() {
                 self.begin_round();
             }
-            let Some(id) = self.schedule.next_turn() else {
-                self.in_round = false;
+            if let Some(id) = self.schedule.next_turn() {
+                self.turn(id);
+            }
+            if !self.schedule.is_in_round() {
                 break;
-            };
-            self.turn(id);
+            }
         }
         self.reconcile();
         Some(self.take_put()).filter(|put| !put.positions.is_empty())
@@ -158,7 +154,7 @@ impl Engine {
 
     /// What has gone wrong, or right again, with which file since the last call.
     pub fn take_problems(&mut self) -> Vec<(String, Option<String>)> {
-        std::mem::take(&mut self.problems.news)
+        self.problems.take_news()
     }
 
     fn load(&mut self, id: Id, record: Record) {
@@ -178,6 +174,7 @@ impl Engine {
             self.queue_search_if_live(&path);
         }
         self.reconcile();
+        self.schedule.begin_round();
         let unsynced = |&id: &Id| {
             let entry = &self.table[id];
             !entry.synced && entry.stamp.size > entry.record.position()
@@ -224,34 +221,5 @@ impl Engine {
 
     pub(crate) fn save(&mut self, key: String, value: Vec<u8>) {
         self.put.positions.push((key, Some(value)));
-    }
-
-    /// Names a problem with `path`, which `text` follows in the message.
-    pub(crate) fn report(&mut self, path: &Path, text: String) {
-        if self.problems.current.get(path) != Some(&text) {
-            let message = format!("{} {text}", shown(path));
-            self.problems.news.push((shown(path), Some(message)));
-            self.problems.current.insert(path.into(), text);
-        }
-    }
-
-    pub(crate) fn report_unreadable(&mut self, path: &Path, error: &std::io::Error) {
-        self.report(path, format!("cannot be read: {error}. It is tried again"));
-    }
-
-    /// Names a problem that is not one file's, or says that it is over.
-    pub(crate) fn report_other(&mut self, subject: &str, text: Option<String>) {
-        self.problems.news.push((subject.into(), text));
-    }
-
-    pub(crate) fn report_well(&mut self, path: &Path) {
-        if !self.problems.current.is_empty() && self.problems.current.remove(path).is_some() {
-            self.problems.news.push((shown(path), None));
-        }
-    }
-
-    /// The paths that have a problem.
-    pub(crate) fn troubled(&self) -> Vec<Arc<Path>> {
-        self.problems.current.keys().cloned().collect()
     }
 }

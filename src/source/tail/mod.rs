@@ -45,7 +45,9 @@ use super::lines::Format;
 use crate::event::Column;
 pub use engine::Engine;
 pub use file::Pattern;
-pub use positions::{HANDED_BACK, Import, Imported, Start, offsets, scanned, set_offset};
+pub use positions::{
+    HANDED_BACK, Import, Imported, Start, left_behind, offsets, scanned, set_offset,
+};
 pub use run::{Mirror, run};
 
 /// What to follow, and how.

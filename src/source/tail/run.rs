@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use super::positions::has_run;
+use super::positions::{adoptions, has_run};
 use super::state::group_key;
 use super::{Engine, Import, Options};
 use crate::source::watch::Watcher;
@@ -116,9 +116,7 @@ impl Runner<'_> {
     }
 
     fn pass_on_problems(&mut self) {
-        for (subject, text) in self.engine.take_problems() {
-            self.intake.problem(&subject, text);
-        }
+        self.engine.problems.pass_on(self.intake);
         self.engine.mishaps.report(self.intake);
     }
 
@@ -156,11 +154,9 @@ fn start(
 ) -> Result<Engine, SourceError> {
     let keys = || options.groups.iter().map(|it| group_key(it.pattern.text()));
     let saved = intake.resume(|former| keys().any(|key| former.contains_key(&key)))?;
-    let signal = intake.signal().clone();
-    let watcher = match intake.draining() {
-        true => Watcher::blind(),
-        false => Watcher::new(move || signal.wake()),
-    };
+    let changes = adoptions(options, &saved, intake.left_behind());
+    let saved = intake.amend(saved, changes)?;
+    let watcher = Watcher::of(intake);
     let mut engine = Engine::new(options.clone(), &saved, watcher, Instant::now())?;
     if let Some(import) = mirror.import(has_run(&saved))? {
         engine.consider(import, &saved, intake)?;

@@ -13,6 +13,7 @@ use crate::foreign_file::Draft;
 use crate::source::input::{Stamp, WallTime, is_absent, shown};
 use crate::source::tail::{self, HANDED_BACK, Import, Imported};
 use crate::source::{Handover, Positions, Saved};
+use crate::text::counted;
 
 #[derive(Serialize, Deserialize)]
 struct Position {
@@ -35,7 +36,8 @@ impl Handover for Taildir {
             .filter(|_| files > 0 && !import.is_own);
         Ok(path.map(|path| {
             format!(
-                "reading goes on from Flume's positions for {files} files in {}",
+                "reading goes on from Flume's positions for {} in {}",
+                counted(files as u64, "file"),
                 shown(path)
             )
         }))
@@ -55,7 +57,10 @@ impl Handover for Taildir {
             .and_then(|draft| draft.publish_durably())
             .map_err(|error| format!("cannot write {name}: {error}"))?;
         Ok((
-            format!("{name} has the positions in {count} files"),
+            format!(
+                "{name} has the positions in {}",
+                counted(count as u64, "file")
+            ),
             vec![(HANDED_BACK.into(), Some(self.read_positions()?.stamp))],
         ))
     }
@@ -91,8 +96,10 @@ impl Taildir {
         {
             let count = positions.len();
             tracing::warn!(
-                "only {count} positions can be read in {}: {error}",
-                shown(path)
+                "{} has positions for only {}: {error}. Where there is none, a file that is new \
+                 to the agent is read from its start",
+                shown(path),
+                counted(count as u64, "file")
             );
         }
         Ok(Import {

@@ -298,6 +298,10 @@ impl Source for Taildir {
         tail::set_offset(&self.options, saved, path, position)
     }
 
+    fn left_behind(&self, saved: Saved) -> Saved {
+        tail::left_behind(&self.options, saved)
+    }
+
     fn handover(&self) -> Option<&dyn Handover> {
         Some(self)
     }

@@ -115,12 +115,12 @@ impl Compressed {
     /// Decodes up to `to`, if there is that much, and forgets what is over a window before `from`.
     pub fn decode(&mut self, from: u64, to: u64) -> io::Result<()> {
         let keep_from = from.saturating_sub(WINDOW as u64);
-        let mut chunk = vec![0; CHUNK_BYTES];
+
         while self.end() < to && self.damage.is_none() {
             let spent = keep_from.min(self.end()).saturating_sub(self.start);
             self.text.drain(..spent as usize);
             self.start += spent;
-            if !self.decode_chunk(&mut chunk)? {
+            if !self.decode_chunk()? {
                 break;
             }
             if self.start == 0 {
@@ -131,7 +131,7 @@ impl Compressed {
     }
 
     /// Says whether it got anywhere.
-    fn decode_chunk(&mut self, chunk: &mut [u8]) -> io::Result<bool> {
+    fn decode_chunk(&mut self) -> io::Result<bool> {
         let stored = self.stored.fill_buf()?;
         self.complete = self.decoder.is_none() && stored.is_empty();
         let decoder = match &mut self.decoder {
@@ -139,9 +139,11 @@ impl Compressed {
             Some(decoder) => decoder,
             None => self.decoder.insert((self.codec)()?),
         };
-        let step = decoder(stored, chunk);
+        let len = self.text.len();
+        self.text.resize(len + CHUNK_BYTES, 0);
+        let step = decoder(stored, &mut self.text[len..]);
         self.stored.consume(step.consumed);
-        self.text.extend_from_slice(&chunk[..step.produced]);
+        self.text.truncate(len + step.produced);
         if step.ended == Ok(false) {
             return Ok(step.consumed + step.produced > 0);
         }

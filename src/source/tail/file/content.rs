@@ -12,8 +12,12 @@ use super::compressed::{CHUNK_BYTES, Compressed, format_of};
 use crate::source::fingerprint::{BEYOND_BANNERS, Fingerprint, ReadAt};
 use crate::source::input;
 
-/// What POSIX and GNU tar write at byte 257.
-const TAR: [&[u8; 8]; 2] = [b"ustar\x0000", b"ustar  \0"];
+/// What POSIX and GNU tar write, and where.
+const TAR: [&[u8]; 2] = [b"ustar\x0000", b"ustar  \0"];
+const TAR_AT: usize = 257;
+
+/// Enough to tell each format.
+const HEAD_BYTES: usize = TAR_AT + 8;
 
 /// How much of a compressed file is decoded to recognise it.
 pub const COMPRESSED_SAMPLE: u64 = 4 << 20;
@@ -48,9 +52,9 @@ impl Content {
 
     /// Takes note that the file has `size` bytes now, and may have been written anew.
     pub fn refresh(&mut self, size: u64) -> io::Result<()> {
-        let mut head = vec![0; size.min(64) as usize];
-        let read = input::read_at(&self.file, 0, &mut head)?;
-        head.truncate(read);
+        let head = self
+            .file()
+            .bytes_at(0, size.min(HEAD_BYTES as u64) as usize)?;
         let can_go_on = self
             .compressed
             .as_deref()
@@ -87,11 +91,15 @@ impl Content {
         self.compressed.is_some()
     }
 
-    /// The name of the file's format, if it is compressed in a way that we cannot read. Telling a tar
-    /// archive takes a read, which is worth it only while the file is `unread`.
+    /// The name of the file's format, if it is compressed in a way that we cannot read. A tar archive
+    /// is told only while it is `unread`, as that may take decoding.
     pub fn unreadable_format(&mut self, unread: bool) -> io::Result<Option<&'static str>> {
-        let mut magic = [0; 8];
-        if unread && self.read_at(257, &mut magic)? > 0 && TAR.contains(&&magic) {
+        let decoded = match unread && self.is_compressed() {
+            true => Some(self.bytes_at(0, HEAD_BYTES)?),
+            false => None,
+        };
+        let magic = decoded.as_ref().unwrap_or(&self.head).get(TAR_AT..);
+        if unread && magic.is_some_and(|it| TAR.contains(&it)) {
             return Ok(Some("tar"));
         }
         Ok(format_of(&self.head).filter(|_| !self.is_compressed()))

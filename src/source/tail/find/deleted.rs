@@ -44,7 +44,7 @@ impl Engine {
             )
         });
         if std::mem::replace(&mut self.holds_deleted, files > 0) || files > 0 {
-            self.report_other("deleted files", text);
+            self.problems.report_other("deleted files", text);
         }
     }
 

@@ -107,17 +107,15 @@ impl Engine {
                 group.pattern.walk(from, &mut self.watcher, &mut found);
             }
         }
-        for path in self.troubled().iter().filter(|path| path.starts_with(from)) {
-            let failed = found.failures.iter().any(|(dir, _)| **dir == **path);
-            let listed = || path.read_dir().is_ok();
+        self.problems.review(|path| {
+            let failed = || found.failures.iter().any(|(dir, _)| dir == path);
             let vanished = || self.table.at(path).next().is_none() && !path.exists();
-            if !failed && (listed() || vanished()) {
-                self.report_well(path);
-            }
-        }
+            path.starts_with(from) && !failed() && (path.read_dir().is_ok() || vanished())
+        });
         for (dir, error) in &found.failures {
             let remedy = "Let the agent's user read and enter it";
-            self.report(dir, format!("cannot be listed: {error}. {remedy}"));
+            self.problems
+                .report(dir, format!("cannot be listed: {error}. {remedy}"));
         }
         found
     }

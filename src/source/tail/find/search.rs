@@ -5,16 +5,19 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
-use crate::source::input::Stamp;
+use crate::source::input::{self, Stamp};
 use crate::source::tail::Engine;
 use crate::source::tail::file::{Family, FileStat, unnumbered};
-use crate::source::tail::state::{Entry, Id};
+use crate::source::tail::state::{Entry, Id, Record};
 
 /// The most files that one search examines only because they might be rotated ones.
 const MAX_EXAMINED: usize = 4096;
 
 /// The most names that are listed in the directories beside a log's, to find where it went.
 const MAX_LISTED: usize = 65_536;
+
+/// The paths of some directories' files, by inode number.
+type Listings = HashMap<PathBuf, HashMap<u64, PathBuf>>;
 
 impl Engine {
     /// Lists the queued directories, and gives the files that are unknown and match no pattern.
@@ -73,6 +76,37 @@ impl Engine {
             || (self.observed.displaced.contains(&id) && !self.is_in_place(id))
     }
 
+    /// Whether the displaced `id` is still in its directory. A search misses a file that is
+    /// renamed while it runs, and a rotation renames every generation.
+    pub(super) fn is_only_renamed(&mut self, id: Id, listings: &mut Listings) -> bool {
+        let Record { path, inode, .. } = self.table[id].record.clone();
+        let dir = path.parent().unwrap_or(&path);
+        let listing = listings.entry(dir.to_owned()).or_insert_with(|| {
+            let files =
+                input::entries(dir).filter(|it| it.file_type().is_ok_and(|it| it.is_file()));
+            files.map(|it| (it.ino(), it.path())).collect()
+        });
+        let Some(listed) = listing.get(&inode.number) else {
+            return false;
+        };
+        if *listed == *path {
+            // It has moved since the listing, unless another file is mounted over it.
+            return input::entries(dir).any(|it| it.ino() == inode.number && it.path() != *path);
+        }
+        match FileStat::of(listed) {
+            // The number may be another file's by now.
+            Ok(Some(file)) if file.inode.number == inode.number => {
+                // The next search will see to one in the family. A look now would cause that search.
+                if Family::of(listed) != self.table[id].family {
+                    self.observe(listed);
+                }
+                self.record_of(&file) == Some(id)
+            }
+            // It has been renamed once more.
+            found => found.is_ok(),
+        }
+    }
+
     /// Looks for the inodes that left their directory while the agent was down in the directories
     /// beside it, which costs listings but no `stat`. Says whether it found one.
     pub(super) fn search_neighbouring_directories(&mut self) -> bool {
@@ -90,8 +124,7 @@ impl Engine {
             }
         }
         let dirs = parents.iter().flat_map(|parent| list(parent).1);
-        let entries =
-            dirs.flat_map(|dir| dir.read_dir().into_iter().flatten().map_while(Result::ok));
+        let entries = dirs.flat_map(|dir| input::entries(&dir));
         let mut found = false;
         for entry in entries.take(MAX_LISTED) {
             let Some(&id) = lost.get(&entry.ino()) else {
@@ -110,7 +143,7 @@ impl Engine {
 /// What `dir` holds: all that is not a directory, and the directories.
 fn list(dir: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let (mut files, mut dirs) = (Vec::new(), Vec::new());
-    for entry in dir.read_dir().into_iter().flatten().map_while(Result::ok) {
+    for entry in input::entries(dir) {
         match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             true => dirs.push(entry.path()),
             false => files.push(entry.path()),

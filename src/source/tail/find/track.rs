@@ -11,7 +11,7 @@ use super::admit::NewFile;
 use crate::source::fingerprint::BEYOND_BANNERS;
 use crate::source::tail::Engine;
 use crate::source::tail::file::{Family, FileStat, Naming, head_of, look};
-use crate::source::tail::state::{Cause, Entry, Id};
+use crate::source::tail::state::{Cause, Id};
 
 /// What has been observed and not yet acted on.
 #[derive(Default)]
@@ -48,7 +48,8 @@ impl Engine {
             Ok(found) => found,
             Err(error) => {
                 if self.options.group_of(path).is_some() {
-                    self.report(path, format!("cannot be examined: {error}"));
+                    self.problems
+                        .report(path, format!("cannot be examined: {error}"));
                 }
                 return None;
             }
@@ -115,9 +116,13 @@ impl Engine {
             unmatched.extend(self.search_queued_directories());
         }
         // gzip gives its file the right time only just before it removes the plain one.
-        let mut reordered = BTreeSet::new();
+        let (mut reordered, mut listings) = (BTreeSet::new(), HashMap::new());
         for id in std::mem::take(&mut self.observed.displaced) {
-            if self.table.contains(id) && self.table[id].is_named() && !self.is_in_place(id) {
+            if self.table.contains(id)
+                && self.table[id].is_named()
+                && !self.is_in_place(id)
+                && !self.is_only_renamed(id, &mut listings)
+            {
                 self.lose_name(id);
                 reordered.insert(self.table[id].family);
             }
@@ -140,13 +145,7 @@ impl Engine {
     }
 
     pub(crate) fn queue_search_for(&mut self, id: Id) {
-        let Entry { record, family, .. } = &self.table[id];
-        let by_origin = *family != Family::of(&record.path);
-        self.observed.queue_search(if by_origin {
-            &record.origin
-        } else {
-            &record.path
-        });
+        self.observed.queue_search(self.table[id].family_path());
     }
 
     /// Has the family of `path` searched, if a program writes to that name.
@@ -208,7 +207,8 @@ impl Engine {
             entry.size_at_start = file.stamp.size;
         }
         let has_shrunk = file.stamp.size < entry.stamp.size;
-        if entry.observe(file.stamp, self.now) || moved || returned {
+        let has_changed = entry.observe(file.stamp, self.now) || moved;
+        if (has_changed && !entry.is_finished_archive()) || returned {
             // An empty file gives no sign of having been filled, copied and truncated meanwhile.
             // Nor does one that held only a banner, which it gets again.
             let position = entry.record.position();
@@ -236,7 +236,7 @@ impl Engine {
         (entry.group, entry.nameless) = (group.unwrap_or(entry.group), false);
         self.watcher.watch(file.path.parent().unwrap_or(&file.path));
         self.observed.queue_search(&old);
-        self.report_well(&old);
+        self.problems.report_well(&old);
     }
 
     /// Looks for a displaced file where its link or its descriptor leads.

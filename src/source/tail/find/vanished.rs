@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::source::input::{Stamp, WallTime, shown};
+use crate::source::input::{self, Stamp, WallTime, shown};
 use crate::source::mishaps::Mishap;
 use crate::source::tail::Engine;
 use crate::source::tail::file::{FileStat, Naming, unpacked};
@@ -35,8 +35,12 @@ impl Engine {
     pub(crate) fn cause_of_loss(&self, id: Id) -> Cause {
         let entry = &self.table[id];
         // A replacement in one step exists beside the old file first, so it has another number.
-        let successor = FileStat::of(&entry.record.path).ok().flatten();
-        let reused = successor.is_some_and(|it| it.inode.number == entry.record.inode.number);
+        let replacement = FileStat::of(&entry.record.path).ok().flatten();
+        let old = entry.record.inode;
+        // A kernel or a mount that begins to tell birth times makes no file a new one.
+        let reused = replacement.is_some_and(|FileStat { inode, .. }| {
+            inode.number == old.number && inode.born.is_some() == old.born.is_some()
+        });
         match entry.unlinked || reused {
             true => Cause::Deleted,
             false => Cause::Missing,
@@ -60,22 +64,24 @@ impl Engine {
         (entry.nameless, entry.quiet_since) = (false, self.now);
         self.open.take(id);
         self.await_successor(id);
-        let path = &self.table[id].record.path;
-        let named_after = |&member: &Id| {
-            let record = &self.table[member].record;
-            record.position() == 0
-                && Naming::of(&record.path)
+        self.observed.to_identify.extend(self.table.copies_of(id));
+        // With nothing read, only a known copy can inherit. Asking every unread generation would
+        // decode them all, at each rotation.
+        let Entry { record, family, .. } = &self.table[id];
+        let is_named_after = |&member: &Id| {
+            let member = &self.table[member].record;
+            member.position() == 0
+                && Naming::of(&member.path)
                     .stems
                     .iter()
-                    .any(|it| **it == **path)
+                    .any(|it| **it == *record.path)
         };
-        let successors = self
-            .table
-            .members(self.table[id].family)
-            .filter(named_after);
-        self.observed
-            .to_identify
-            .extend(successors.chain(self.table.copies_of(id)));
+        if record.position() > 0 {
+            let members = self.table.members(*family);
+            self.observed
+                .to_identify
+                .extend(members.filter(is_named_after));
+        }
     }
 
     /// Gives copies of the vanished `id` a moment to turn up, before its loss is reported.
@@ -123,7 +129,7 @@ impl Engine {
                     "was deleted or truncated with {unread} bytes unread, from byte {position} on, \
                      and {outcome}. {remedy}"
                 );
-                self.report(&path, text);
+                self.problems.report(&path, text);
                 if is_certain {
                     self.mishaps.count(UNREAD_BYTES, unread);
                 }
@@ -150,9 +156,11 @@ impl Engine {
         let vanished = self.table.vanished();
         let old = vanished.take_while(|&(at, _)| now.since(at) > self.options.remembered);
         for (at, id) in old.collect::<Vec<_>>() {
-            let path = self.table[id].record.path.clone();
-            let listing = path.parent().and_then(|dir| dir.read_dir().ok());
-            let mounted = listing.is_some_and(|mut entries| entries.next().is_some());
+            let mounted = self.table[id]
+                .record
+                .path
+                .parent()
+                .is_some_and(input::is_mounted);
             let awaited = !mounted || !self.table.copies_of(id).is_empty();
             if !awaited || now.since(at) > REMEMBERED_IF_UNMOUNTED {
                 self.forget(id);

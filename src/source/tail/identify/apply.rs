@@ -82,7 +82,7 @@ impl Engine {
         for copy in self.table.copies_of(predecessor) {
             self.table.edit(copy, |record| record.copy_of = Some(id));
         }
-        self.report_well(&old.path);
+        self.problems.report_well(&old.path);
         self.forget(predecessor);
         self.wake(id);
         self.rank_by_age(self.table[id].family);

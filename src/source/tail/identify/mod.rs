@@ -88,6 +88,11 @@ impl Engine {
             Verdict::Own if self.table[id].record.role == Role::Tentative => self.forget(id),
             Verdict::Own => {
                 self.release_copy(id);
+                // Its header says nothing of the text, which may be there by the time of the read.
+                let has_no_text = file.start.position() == 0 && file.content.damage().is_none();
+                if has_no_text && file.content.is_compressed() {
+                    return self.mark_caught_up(id).map(|()| false);
+                }
                 return self.skip_kept_lines(id, file.content);
             }
             Verdict::Copy(original) => self.hold_as_copy(id, original),
@@ -179,6 +184,7 @@ impl Engine {
             .flatten();
         let named_after = file.naming.stems.iter().chain(&numbered);
         let ids: BTreeSet<Id> = (table.members(entry.family))
+            .chain(table.older_files(entry.family, entry.record.rank).take(256))
             .chain(moved.iter().flat_map(|it| table.members(Family::of(it))))
             .chain(named_after.flat_map(|it| table.at(it).take(8)))
             .chain(table.vanished().rev().take(64).map(|(_, id)| id))

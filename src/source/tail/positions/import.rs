@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::offsets::offset;
-use crate::source::input::{WallTime, shown};
+use crate::source::input::{self, WallTime, is_absent, shown};
 use crate::source::tail::Engine;
 use crate::source::tail::file::{Family, FileStat, Naming};
 use crate::source::tail::find::NewFile;
 use crate::source::tail::state::{Id, Record, Role, group_key};
-use crate::source::{Intake, Put, Saved, Stopped};
+use crate::source::{Intake, Put, Saved, SourceError};
 
 /// Under this key is the [`Import::stamp`] that the source has last started from.
 const IMPORTED: &str = "imported";
@@ -46,6 +46,20 @@ pub struct Imported {
     pub position: u64,
 }
 
+impl Imported {
+    /// A position can be taken over only from a file that can be read, and only at this start.
+    fn check(&self) -> Result<(), String> {
+        match input::open(&self.path) {
+            Err(error) if self.position > 0 && !is_absent(&error) => Err(format!(
+                "cannot go on where Flume stopped in {}: {error}. Run the agent as Flume's user, \
+                 or take the file out of the pattern",
+                shown(&self.path)
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
 /// A crash may have left some records of the first run, but not the marks that complete it.
 pub fn has_run(saved: &Saved) -> bool {
     saved.keys().any(|key| key.starts_with(&group_key("")))
@@ -58,7 +72,7 @@ impl Engine {
         import: Import,
         saved: &Saved,
         intake: &Intake,
-    ) -> Result<(), Stopped> {
+    ) -> Result<(), SourceError> {
         let (known, handed_back) = (saved.get(IMPORTED), saved.get(HANDED_BACK));
         let has_changed = match (handed_back, known) {
             (Some(ours), _) => *ours != import.stamp,
@@ -69,6 +83,11 @@ impl Engine {
         let has_files = import.positions.iter().any(is_ours);
         let (is_news, mut put) = (has_files && has_changed, Put::default());
         if is_news {
+            import
+                .positions
+                .iter()
+                .filter(|it| is_ours(it))
+                .try_for_each(Imported::check)?;
             let when = if has_run(saved) {
                 "has run since"
             } else {
@@ -204,12 +223,7 @@ impl Engine {
         }
         let mut found = Vec::new();
         for (dir, sought) in by_dir {
-            for entry in dir
-                .iter()
-                .flat_map(|it| it.read_dir())
-                .flatten()
-                .map_while(Result::ok)
-            {
+            for entry in dir.into_iter().flat_map(input::entries) {
                 if let Some(&old) = sought.get(&entry.ino())
                     && self.options.group_of(&entry.path()).is_none()
                     && Family::of(&entry.path()) == Family::of(&old.path)

@@ -1,9 +1,11 @@
-//! Positions that do not come from reading: the first, Flume's, and an operator's.
+//! Positions that do not come from reading: the first, Flume's, another source's, an operator's.
 
 mod import;
+mod moved;
 mod offsets;
 mod start;
 
 pub use import::{HANDED_BACK, Import, Imported, has_run};
+pub use moved::{adoptions, left_behind};
 pub use offsets::{offsets, scanned, set_offset};
 pub use start::Start;

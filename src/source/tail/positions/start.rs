@@ -9,7 +9,7 @@ use crate::source::input;
 use crate::source::lines::Format;
 use crate::source::tail::Engine;
 use crate::source::tail::file::{CHUNK_BYTES, Content};
-use crate::source::tail::state::{Id, Role, group_key};
+use crate::source::tail::state::{Entry, Id, Role, group_key};
 
 /// A place in a file.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,16 +39,27 @@ impl Engine {
         let fresh = self.table.iter().filter(|(_, entry)| {
             groups.contains(&entry.group) && entry.record.position() == 0 && entry.is_named()
         });
-        for id in fresh.map(|(id, _)| id).collect::<Vec<_>>() {
-            if let Err(error) = self.start_file(id) {
+        let start = |(id, entry): (Id, &Entry)| match self.is_later_generation(entry) {
+            true => (id, Start::AfterBytes(0)),
+            false => (id, self.options.start),
+        };
+        for (id, start) in fresh.map(start).collect::<Vec<_>>() {
+            if let Err(error) = self.start_file(id, start) {
                 let path = self.table[id].record.path.clone();
-                self.report_unreadable(&path, &error);
+                self.problems.report_unreadable(&path, &error);
             }
         }
         self.imported.clear();
     }
 
-    fn start_file(&mut self, id: Id) -> io::Result<()> {
+    /// Whether it continues a log that was followed before, by another pattern or source.
+    fn is_later_generation(&self, entry: &Entry) -> bool {
+        let mut members = self.table.members(entry.family);
+        entry.stamp.modified > entry.record.since
+            && members.any(|id| self.table[id].record.position() > 0)
+    }
+
+    fn start_file(&mut self, id: Id, start: Start) -> io::Result<()> {
         let Some(mut content) = self.reopen(id)? else {
             return Ok(());
         };
@@ -57,7 +68,7 @@ impl Engine {
         let start = match self.imported_position(&entry.record) {
             Some(position) if position <= size => Start::AfterBytes(position),
             Some(_) => Start::AfterBytes(0),
-            None => self.options.start,
+            None => start,
         };
         if start == Start::AfterBytes(0) {
             return Ok(());

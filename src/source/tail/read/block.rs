@@ -51,6 +51,10 @@ impl Engine {
                 break (block, cut);
             }
         };
+        // Text that is written into reserved room may be newer than the sync.
+        if cut.consumed > 0 && self.stops_before_zeros(id, content, &block) {
+            input::sync(content.file())?;
+        }
         // These follow the read, so that bytes from after a truncation are never taken.
         if position == 0 && !content.is_compressed() && !start_sample.still_fits(content)? {
             self.search_before_next_turn(id);

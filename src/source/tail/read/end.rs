@@ -17,16 +17,16 @@ impl Engine {
         if self.schedule.slot(id).is_some() {
             return;
         }
+        // A writer that has mapped reserved room fills it with no report, and may leave its time.
+        let is_polled = self.stops_before_zeros(id, content, block);
         let entry = &mut self.table[id];
         let end = block.offset + block.bytes.len() as u64;
         let unfinished = end > entry.record.position();
         if let Some(damage) = content.damage() {
-            let path = entry.record.path.clone();
             let text =
                 format!("is a damaged compressed file ({damage}); its first {end} bytes were read");
-            self.report(&path, text);
+            self.problems.report(&entry.record.path, text);
         }
-        let entry = &mut self.table[id];
         if entry.nameless && finished {
             self.mark_vanished(id, self.cause_of_loss(id));
             return self.queue_search_for(id);
@@ -44,7 +44,7 @@ impl Engine {
         }
         let record = &entry.record;
         let may_retire = record.rotated || record.origin != record.path;
-        if unfinished && (may_retire || !Naming::of(&record.path).is_head()) {
+        if is_polled || (unfinished && (may_retire || !Naming::of(&record.path).is_head())) {
             let quiet = self.now - entry.quiet_since;
             wait = wait.or(Some((quiet / 4).max(Duration::from_secs(1))));
         }

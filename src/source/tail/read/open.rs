@@ -1,14 +1,14 @@
 //! Opens the file of a record, and keeps it open for as long as that is of use.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::time::Duration;
 
 use crate::source::input::{self, Inode, Stamp, WallTime, is_absent};
 use crate::source::tail::Engine;
 use crate::source::tail::file::Content;
-use crate::source::tail::state::{Cause, Id, Role};
+use crate::source::tail::state::{Cause, Id, Record, Role};
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -35,7 +35,7 @@ impl Engine {
             Err(_) if self.table[id].nameless => self.mark_vanished(id, Cause::Missing),
             Err(_) if self.table[id].record.role == Role::Tentative => self.forget(id),
             Err(error) => {
-                self.report_unreadable(&path, &error);
+                self.problems.report_unreadable(&path, &error);
                 self.rest(id, RETRY);
             }
             Ok(()) => {}
@@ -51,11 +51,9 @@ impl Engine {
             return Ok(Some(content));
         }
         let entry = &mut self.table[id];
-        let file = input::open(&entry.record.path)?;
-        let metadata = file.metadata()?;
-        if Inode::of(&metadata) != entry.record.inode || !metadata.is_file() {
+        let Some((file, metadata)) = open(&entry.record)? else {
             return Ok(None);
-        }
+        };
         entry.device = Some(metadata.dev());
         self.observe_before_reading(id, &metadata);
         Content::new(file, metadata.len()).map(Some)
@@ -71,13 +69,13 @@ impl Engine {
     /// Another view of the file of `id`, for comparing. `None` if another has taken its path.
     pub(crate) fn reopen(&self, id: Id) -> io::Result<Option<Content>> {
         let record = &self.table[id].record;
-        let file = match self.open.get(id) {
-            Some(content) => content.file().try_clone()?,
-            None => input::open(&record.path)?,
+        let found = match self.open.get(id) {
+            Some(content) => if_of(record, content.file().try_clone()?)?,
+            None => open(record)?,
         };
-        let metadata = file.metadata()?;
-        let same = Inode::of(&metadata) == record.inode;
-        same.then(|| Content::new(file, metadata.len())).transpose()
+        found
+            .map(|(file, metadata)| Content::new(file, metadata.len()))
+            .transpose()
     }
 
     fn put_back(&mut self, id: Id, mut content: Content) {
@@ -111,4 +109,22 @@ impl Engine {
             self.open.take(id);
         }
     }
+}
+
+/// The file of `record`. A compressed one that has been renamed is found by its inode's number, as
+/// rotations can follow each other faster than all new names are learnt.
+fn open(record: &Record) -> io::Result<Option<(File, Metadata)>> {
+    let found = input::open(&record.path).and_then(|file| if_of(record, file));
+    let is_elsewhere = found.as_ref().map_or_else(is_absent, Option::is_none);
+    let dir = (record.path.parent()).filter(|_| is_elsewhere && record.is_named_compressed());
+    match dir.and_then(|dir| input::entries(dir).find(|it| it.ino() == record.inode.number)) {
+        Some(entry) => if_of(record, input::open(&entry.path())?),
+        None => found,
+    }
+}
+
+fn if_of(record: &Record, file: File) -> io::Result<Option<(File, Metadata)>> {
+    let metadata = file.metadata()?;
+    let is_same = Inode::of(&metadata) == record.inode && metadata.is_file();
+    Ok(is_same.then_some((file, metadata)))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::source::input::{Inode, Stamp, WallTime};
 use crate::source::tail::Engine;
-use crate::source::tail::file::{Family, FileStat, Naming};
+use crate::source::tail::file::{Family, FileStat, Naming, head_of};
 use crate::source::tail::state::{Entry, Id, Slot};
 
 const SUCCESSOR_WAIT: Duration = Duration::from_millis(40);
@@ -59,6 +59,9 @@ impl Engine {
     pub(super) fn look_at_older(&mut self, id: Id) {
         for older in self.older_files(id).into_iter().take(2) {
             let entry = &mut self.table[older];
+            if entry.record.is_named_compressed() {
+                continue;
+            }
             let stamp = match self.open.get(older) {
                 Some(content) => content.file().metadata().ok().map(|it| Stamp::of(&it)),
                 None => FileStat::of(&entry.record.path).ok().map(|file| {
@@ -79,6 +82,9 @@ impl Engine {
     /// its directory was listed. So before `id` is begun, that is searched again for a moment.
     fn waits_for_successor(&mut self, id: Id) -> bool {
         let entry = &self.table[id];
+        if entry.record.position() > 0 {
+            return false;
+        }
         let has_just_vanished = |older: &Id| {
             let Entry {
                 record,
@@ -90,11 +96,11 @@ impl Engine {
                 && self.now < *quiet_since + SUCCESSOR_WAIT
         };
         let older_files = self.table.older_files(entry.family, entry.record.rank);
-        let older = older_files.take(8).find(has_just_vanished);
-        let Some(older) = older.filter(|_| entry.record.position() == 0) else {
+        let Some(older) = older_files.take(8).find(has_just_vanished) else {
             return false;
         };
-        self.queue_search_for(older);
+        let head = head_of(self.table[older].family_path());
+        self.next_round.push(head.into());
         self.undecided(id, SUCCESSOR_WAIT / 2);
         true
     }

@@ -31,7 +31,9 @@ impl Engine {
     /// that its copies are compared again, and if it has changed, looked for. Says whether to wait.
     fn may_have_been_emptied(&mut self, id: Id) -> bool {
         let entry = &mut self.table[id];
-        let settled = std::mem::take(&mut entry.searched) || entry.is_just_made(self.now);
+        let settled = std::mem::take(&mut entry.searched)
+            || entry.is_just_made(self.now)
+            || entry.record.is_named_compressed();
         let mut changed = false;
         if !settled && let Ok(Some(mut content)) = self.reopen(id) {
             let entry = &mut self.table[id];
@@ -63,7 +65,10 @@ impl Engine {
         } else if !content.still_holds(&record.read)? {
             return self.content_changed(id, content);
         } else if content.is_compressed() {
-            let is_read = position > 1 << 20 && content.declares_len(position)?;
+            // This spares decoding a successor. The trailer of a file that has grown speaks only of
+            // its last stream.
+            let may_be_successor = record.rotated && !record.caught_up && position > 1 << 20;
+            let is_read = may_be_successor && content.declares_len(position)?;
             if is_read || record.role == Role::Skipped {
                 return self.mark_caught_up(id);
             }
@@ -107,8 +112,10 @@ impl Engine {
         if self.waits_for_older(id) {
             return Ok(());
         }
-        self.report_well(&self.table[id].record.path.clone());
-        self.read_block(id, content)
+        self.problems.report_well(&self.table[id].record.path);
+        self.read_block(id, content)?;
+        self.decoding_turns -= usize::from(content.is_complete());
+        Ok(())
     }
 
     /// Whether it was truncated unseen and has got the same bytes again, few enough to be new lines.
@@ -144,7 +151,7 @@ impl Engine {
     }
 
     /// Leaves `id` alone until it changes.
-    fn mark_caught_up(&mut self, id: Id) -> io::Result<()> {
+    pub(crate) fn mark_caught_up(&mut self, id: Id) -> io::Result<()> {
         let stamp = self.table[id].stamp;
         self.table
             .edit(id, |it| (it.seen, it.caught_up) = (stamp, true));

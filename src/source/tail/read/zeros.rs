@@ -87,6 +87,12 @@ impl Engine {
         Ok(Next::Text(block))
     }
 
+    /// Whether `block` ends before its file does, for the NULs that follow.
+    pub(super) fn stops_before_zeros(&self, id: Id, content: &Content, block: &Block) -> bool {
+        let end = block.offset + block.bytes.len() as u64;
+        block.end != End::More && !content.is_compressed() && end < self.table[id].stamp.size
+    }
+
     /// Whether NULs at `offset` have been there long enough. If not, `id` waits for that.
     pub(super) fn believes_zeros(&mut self, id: Id, offset: u64) -> bool {
         let entry = &mut self.table[id];

@@ -6,13 +6,17 @@ use std::time::Instant;
 
 use super::record::Id;
 
+/// A file and its rank.
+type Turn = (u64, Id);
+
 /// Turns go round by rank, one block each, so a busy file cannot keep a quiet one waiting.
 #[derive(Default)]
 pub struct Schedule {
     slots: BTreeMap<Id, Slot>,
-    ready: BTreeSet<(u64, Id)>,
+    ready: BTreeSet<Turn>,
     timers: BTreeSet<(Instant, Id)>,
-    last_turn: Option<(u64, Id)>,
+    /// The turns that are left of this round lie after the first, up to the second.
+    round: Option<(Bound<Turn>, Turn)>,
     undecided: usize,
 }
 
@@ -52,11 +56,20 @@ impl Schedule {
         };
     }
 
+    pub fn is_in_round(&self) -> bool {
+        self.round.is_some()
+    }
+
+    /// Files that are found later wait for the next round, or rapid rotation would never let it end.
+    pub fn begin_round(&mut self) {
+        self.round = self.ready.last().map(|&last| (Bound::Unbounded, last));
+    }
+
     /// Takes the next file of this round off the schedule. `None` ends the round.
     pub fn next_turn(&mut self) -> Option<Id> {
-        let after = self.last_turn.map_or(Bound::Unbounded, Bound::Excluded);
-        self.last_turn = self.ready.range((after, Bound::Unbounded)).next().copied();
-        let (_, id) = self.last_turn?;
+        let (after, last) = self.round.take()?;
+        let &(rank, id) = self.ready.range((after, Bound::Included(last))).next()?;
+        self.round = ((rank, id) < last).then_some((Bound::Excluded((rank, id)), last));
         self.clear(id);
         Some(id)
     }

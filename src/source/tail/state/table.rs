@@ -16,7 +16,7 @@ use crate::source::tail::file::Family;
 
 /// A record, and what only matters while the agent runs.
 pub struct Entry {
-    /// Its path, inode, rank, `copy_of` and `gone` are indexed: change it with [`Table::edit`].
+    /// It is indexed and committed: change it with [`Table::edit`].
     pub record: Record,
     pub group: usize,
     pub family: Family,
@@ -86,6 +86,23 @@ impl Entry {
         self.record.vanished.is_none() && !self.nameless
     }
 
+    /// The one of its paths that gives it its family.
+    pub fn family_path(&self) -> &Path {
+        match self.family == Family::of(&self.record.path) {
+            true => &self.record.path,
+            false => &self.record.origin,
+        }
+    }
+
+    /// Whether it is compressed and all read, so that a new name gives it nothing to do.
+    pub fn is_finished_archive(&self) -> bool {
+        let record = &self.record;
+        record.caught_up
+            && record.position() > 0
+            && record.is_named_compressed()
+            && self.stamp.has_content_of(record.seen)
+    }
+
     /// Whether it is too new to have been rotated.
     pub fn is_just_made(&self, now: Instant) -> bool {
         self.created
@@ -126,8 +143,8 @@ const LAST: Id = Id(u64::MAX);
 impl Table {
     /// Adds a record that is already committed.
     pub fn load(&mut self, id: Id, entry: Entry) {
+        self.set_keys(id, Keys::of(&entry), true);
         self.entries.insert(id, Box::new(entry));
-        self.index_entry(id, true);
     }
 
     pub fn insert(&mut self, id: Id, entry: Entry) {
@@ -137,24 +154,27 @@ impl Table {
 
     /// Removes a record, here and in the next commit.
     pub fn remove(&mut self, id: Id) {
-        if self.contains(id) {
-            self.index_entry(id, false);
-            self.entries.remove(&id);
+        if let Some(entry) = self.entries.remove(&id) {
+            self.set_keys(id, Keys::of(&entry), false);
         }
         self.changed.insert(id);
     }
 
     /// Changes a record, here and in the next commit.
     pub fn edit(&mut self, id: Id, change: impl FnOnce(&mut Record)) {
-        self.index_entry(id, false);
         let entry = &mut self[id];
+        let before = Keys::of(entry);
         let record = &mut entry.record;
         let (path, origin) = (record.path.clone(), record.origin.clone());
         change(record);
         if !Arc::ptr_eq(&path, &record.path) || !Arc::ptr_eq(&origin, &record.origin) {
             entry.family = Family::of_rotated(&record.path, &record.origin);
         }
-        self.index_entry(id, true);
+        let after = Keys::of(entry);
+        if after != before {
+            self.set_keys(id, before, false);
+            self.set_keys(id, after, true);
+        }
         self.changed.insert(id);
     }
 
@@ -229,16 +249,39 @@ impl Table {
         self.vanished.iter().copied()
     }
 
-    fn index_entry(&mut self, id: Id, present: bool) {
-        let Entry { record, family, .. } = &*self.entries[&id];
-        set(&mut self.by_path, (path_key(&record.path), id), present);
-        set(&mut self.by_inode, (record.inode.number, id), present);
-        set(&mut self.by_family, (*family, record.rank, id), present);
-        if let Some(original) = record.copy_of {
+    fn set_keys(&mut self, id: Id, keys: Keys, present: bool) {
+        set(&mut self.by_path, (keys.path, id), present);
+        set(&mut self.by_inode, (keys.inode, id), present);
+        set(&mut self.by_family, (keys.family, keys.rank, id), present);
+        if let Some(original) = keys.copy_of {
             set(&mut self.by_original, (original, id), present);
         }
-        if let Some(vanished) = record.vanished {
-            set(&mut self.vanished, (vanished.at, id), present);
+        if let Some(at) = keys.vanished {
+            set(&mut self.vanished, (at, id), present);
+        }
+    }
+}
+
+/// What the indices know of an entry.
+#[derive(PartialEq)]
+struct Keys {
+    path: u64,
+    inode: u64,
+    family: Family,
+    rank: u64,
+    copy_of: Option<Id>,
+    vanished: Option<WallTime>,
+}
+
+impl Keys {
+    fn of(Entry { record, family, .. }: &Entry) -> Keys {
+        Keys {
+            path: path_key(&record.path),
+            inode: record.inode.number,
+            family: *family,
+            rank: record.rank,
+            copy_of: record.copy_of,
+            vanished: record.vanished.map(|it| it.at),
         }
     }
 }
