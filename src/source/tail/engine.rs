@@ -33,7 +33,7 @@ pub struct Engine {
     pub(crate) draining: bool,
     /// The number of the current scan.
     pub(crate) scan: u32,
-    /// The groups that have never run, until the first scan has placed their files.
+    /// The groups that have never run, until the first scan has given their files a start.
     pub(crate) new_groups: Vec<usize>,
     /// By inode number.
     pub(crate) imported: HashMap<u64, Imported>,
@@ -51,7 +51,6 @@ pub struct Engine {
     pub(crate) problems: FileProblems,
     /// Ids and ranks come from this counter.
     next_number: u64,
-
     put: Put,
     put_bytes: usize,
 }
@@ -85,7 +84,6 @@ impl Engine {
             room: 0,
             mishaps: Mishaps::default(),
             next_number: 0,
-
             put: Put::default(),
             put_bytes: 0,
             problems: FileProblems::default(),

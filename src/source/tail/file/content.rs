@@ -91,8 +91,8 @@ impl Content {
         self.compressed.is_some()
     }
 
-    /// The name of the file's format, if it is compressed in a way that we cannot read. A tar archive
-    /// is told only while it is `unread`, as that may take decoding.
+    /// The name of the file's format, if it is compressed in a way that we cannot read. A tar
+    /// archive is told only while it is `unread`, as that may take decoding.
     pub fn unreadable_format(&mut self, unread: bool) -> io::Result<Option<&'static str>> {
         let decoded = match unread && self.is_compressed() {
             true => Some(self.bytes_at(0, HEAD_BYTES)?),

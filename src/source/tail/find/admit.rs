@@ -83,7 +83,8 @@ impl Engine {
         entry.size_at_start = if self.scan == 1 { file.stamp.size } else { 0 };
         (entry.device, entry.scan) = (Some(file.device), self.scan);
         self.table.insert(id, entry);
-        // The record of an inode that was truncated must not be committed before the former one's end.
+        // The record of an inode that was truncated must not be committed before the former one's
+        // end.
         self.table.independent.extend(is_new_inode.then_some(id));
         self.wake(id);
         id

@@ -5,7 +5,8 @@ use crate::source::tail::Engine;
 use crate::source::tail::state::{Cause, Id};
 
 impl Engine {
-    /// For while nothing can be read: opens the files that wait, so that deleting them loses nothing.
+    /// For while nothing can be read: opens the files that wait, so that deleting them loses
+    /// nothing.
     pub fn hold_unread_files(&mut self) {
         let closed = self
             .schedule

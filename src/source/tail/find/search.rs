@@ -96,7 +96,8 @@ impl Engine {
         match FileStat::of(listed) {
             // The number may be another file's by now.
             Ok(Some(file)) if file.inode.number == inode.number => {
-                // The next search will see to one in the family. A look now would cause that search.
+                // The next search will see to one in the family. A look now would cause that
+                // search.
                 if Family::of(listed) != self.table[id].family {
                     self.observe(listed);
                 }

@@ -1,7 +1,7 @@
 //! Keeps each record pointed at its inode, wherever that is renamed, and finds new files.
 //!
-//! It goes by `stat` alone. Whether an inode still holds what was read from it is checked when it is
-//! read, and whether a new one is a copy when it is identified.
+//! It goes by `stat` alone. Whether an inode still holds what was read from it is checked when it
+//! is read, and whether a new one is a copy when it is identified.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::fd::AsRawFd;
@@ -134,7 +134,8 @@ impl Engine {
         for family in reordered {
             self.rank_by_age(family);
         }
-        // A successor may take its predecessor's age, which must happen before a younger file is read.
+        // A successor may take its predecessor's age, which must happen before a younger file is
+        // read.
         let mut to_identify = Vec::from_iter(std::mem::take(&mut self.observed.to_identify));
         to_identify.retain(|&id| self.table.contains(id));
         // A backup inherits only what the log itself, or its rotated copy, does not.

@@ -1,7 +1,7 @@
 //! Which of the files that no pattern matches are read all the same.
 //!
-//! Only two kinds are: a generation of a followed log that came and went unseen, and the successor of a
-//! vanished file. Anything else may be another program's, and must not leave the machine.
+//! Only two kinds are: a generation of a followed log that came and went unseen, and the successor
+//! of a vanished file. Anything else may be another program's, and must not leave the machine.
 
 use std::path::Path;
 

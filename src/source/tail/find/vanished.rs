@@ -156,11 +156,8 @@ impl Engine {
         let vanished = self.table.vanished();
         let old = vanished.take_while(|&(at, _)| now.since(at) > self.options.remembered);
         for (at, id) in old.collect::<Vec<_>>() {
-            let mounted = self.table[id]
-                .record
-                .path
-                .parent()
-                .is_some_and(input::is_mounted);
+            let dir = self.table[id].record.path.parent();
+            let mounted = dir.is_some_and(input::is_mounted);
             let awaited = !mounted || !self.table.copies_of(id).is_empty();
             if !awaited || now.since(at) > REMEMBERED_IF_UNMOUNTED {
                 self.forget(id);

@@ -39,8 +39,9 @@ impl Engine {
 
     pub(super) fn inherit(&mut self, id: Id, predecessor: Id, compressed: bool) {
         let (new, old) = (&self.table[id], self.table[predecessor].record.clone());
-        // A time from before its birth has been kept on purpose. Otherwise it is that of compressing,
-        // or of moving a rotated file; but a short match may be a later generation's banner.
+        // A time from before its birth has been kept on purpose. Otherwise it is that of
+        // compressing, or of moving a rotated file; but a short match may be a later generation's
+        // banner.
         let kept = new
             .record
             .inode

@@ -106,8 +106,9 @@ impl Engine {
         {
             return false;
         }
-        // An earlier generation may equal the start of a later one, but a copy begins later. A compressed
-        // file's time is that of the log's last line, which is before any other copy was born.
+        // An earlier generation may equal the start of a later one, but a copy begins later. A
+        // compressed file's time is that of the log's last line, which is before any other copy was
+        // born.
         let is_log = Naming::of(&old.path).may_be_live();
         let began = |it: &Entry| {
             let born = it.record.inode.born?;

@@ -3,14 +3,15 @@
 //! A record stands for content. It stays with its inode for as long as that holds what was read.
 //! Any other file is compared, before its first byte is read, with the records near it:
 //!
-//! - if it begins with what a vanished file began with, it is that file's *successor* and carries on;
+//! - if it begins with what a vanished file began with, it is that file's *successor* and carries
+//!   on;
 //! - if it is named after a living file and holds nothing but that one's start, it is a *copy*,
 //!   and waits until it differs or inherits;
 //! - otherwise it is its *own* log.
 //!
 //! Equal bytes alone never make two files one, since logs share banners. Where they are few, the
-//! successor must also be named after the vanished file and have had them by the time that it vanished.
-//! In doubt a file is read, not skipped.
+//! successor must also be named after the vanished file and have had them by the time that it
+//! vanished. In doubt a file is read, not skipped.
 
 mod apply;
 mod living;
@@ -168,7 +169,8 @@ impl Engine {
         }
     }
 
-    /// The records that `file` could be a copy of: the living first, and the closest relation first.
+    /// The records that `file` could be a copy of: the living first, and the closest relation
+    /// first.
     fn candidates(&self, file: &Unread) -> Vec<(Id, Relation)> {
         let table = &self.table;
         let entry = &table[file.id];

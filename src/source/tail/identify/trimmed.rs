@@ -1,7 +1,8 @@
 //! A log that is cut down to its last lines: finds where reading had got to in what is kept.
 //!
-//! A new log may begin or end as the one before it ended, with the same stack trace say. So the kept
-//! lines must be more than any such trace, or be a page and compared whole with the former file.
+//! A new log may begin or end as the one before it ended, with the same stack trace say. So the
+//! kept lines must be more than any such trace, or be a page and compared whole with the former
+//! file.
 
 use std::io;
 use std::time::Duration;

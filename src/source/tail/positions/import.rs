@@ -239,7 +239,8 @@ impl Engine {
     /// Where to start in a file of a new group, if the imported positions have a say in that.
     pub(super) fn imported_position(&self, record: &Record) -> Option<u64> {
         let is_later = |time| self.imported_at.is_some_and(|written| time > written);
-        // It may have the inode of a deleted file, and has nothing that was there at the first start.
+        // It may have the inode of a deleted file, and has nothing that was there at the first
+        // start.
         if record.inode.born.is_some_and(is_later) {
             return Some(0);
         }

@@ -1,4 +1,4 @@
-//! Files that another source used to follow: an edit of the configuration has moved them to this one.
+//! Files that an edit of the configuration has moved from another source to this one.
 //!
 //! Two sources may also follow one file side by side, for different channels, and then neither may
 //! skip what the other has read. So a source takes another's records of a family only if it is new
@@ -11,7 +11,8 @@ use crate::source::tail::file::Family;
 use crate::source::tail::state::{Id, Record, group_key};
 use crate::source::{Positions, Saved};
 
-/// Under this key are the checksums of the records that a source has taken, and that those carried on.
+/// Under this key are the checksums of the records that a source has taken, and that those carried
+/// on.
 const ADOPTED: &str = "adopted";
 
 type Checksums = BTreeSet<u32>;

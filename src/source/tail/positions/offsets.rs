@@ -30,8 +30,8 @@ pub fn offsets(options: &Arc<Options>, saved: &Saved) -> Result<Vec<FileOffset>,
     Ok(offsets)
 }
 
-/// The same unless a file has come, vanished or moved since `saved`. A running agent is asked this for
-/// its lag, and a second engine would double its memory.
+/// The same unless a file has come, vanished or moved since `saved`. A running agent is asked this
+/// for its lag, and a second engine would double its memory.
 fn offsets_in_place(options: &Options, saved: &Saved) -> Option<Vec<FileOffset>> {
     let mut found = Walk::default();
     for group in &options.groups {

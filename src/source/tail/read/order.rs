@@ -46,11 +46,10 @@ impl Engine {
     /// The nearest files that hold earlier lines of the same log.
     fn older_files(&self, id: Id) -> Vec<Id> {
         let entry = &self.table[id];
-        let older_files = self
-            .table
-            .older_files(entry.family, entry.record.rank)
-            .take(256);
-        let living = older_files.filter(|&id| self.table[id].record.vanished.is_none());
+        let older = self.table.older_files(entry.family, entry.record.rank);
+        let living = older
+            .take(256)
+            .filter(|&id| self.table[id].record.vanished.is_none());
         living.take(8).collect()
     }
 
@@ -78,8 +77,9 @@ impl Engine {
         }
     }
 
-    /// An older file that has just vanished with lines unread was most likely compressed, perhaps after
-    /// its directory was listed. So before `id` is begun, that is searched again for a moment.
+    /// An older file that has just vanished with lines unread was most likely compressed, perhaps
+    /// after its directory was listed. So before `id` is begun, that is searched again for a
+    /// moment.
     fn waits_for_successor(&mut self, id: Id) -> bool {
         let entry = &self.table[id];
         if entry.record.position() > 0 {
@@ -138,7 +138,8 @@ impl Engine {
     }
 }
 
-/// Sorts older files first. Within one tick of the clock, a higher count or an earlier date is older.
+/// Sorts older files first. Within one tick of the clock, a higher count or an earlier date is
+/// older.
 pub fn age(path: &Arc<Path>, inode: Inode, stamp: Stamp, nameless: bool) -> impl Ord + use<> {
     let naming = Naming::of(path);
     let in_use = naming.is_head() && !nameless;

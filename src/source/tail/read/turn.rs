@@ -118,7 +118,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Whether it was truncated unseen and has got the same bytes again, few enough to be new lines.
+    /// Whether it was truncated unseen and has got the same bytes again, few enough to be new
+    /// lines.
     pub(crate) fn is_short_and_rewritten(&self, id: Id, content: &Content) -> bool {
         let Entry { record, stamp, .. } = &self.table[id];
         (1..BEYOND_BANNERS).contains(&stamp.size)

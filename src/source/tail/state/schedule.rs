@@ -60,7 +60,8 @@ impl Schedule {
         self.round.is_some()
     }
 
-    /// Files that are found later wait for the next round, or rapid rotation would never let it end.
+    /// Files that are found later wait for the next round, or rapid rotation would never let it
+    /// end.
     pub fn begin_round(&mut self) {
         self.round = self.ready.last().map(|&last| (Bound::Unbounded, last));
     }
