@@ -1,12 +1,17 @@
 //! Stores that earlier releases wrote open whole, and one from a later release is left alone.
 //!
 //! `tests/format/v<N>` is never changed. A new format gets its own: run these tests once with
-//! `WRITE_FIXTURE=1`.
+//! `WRITE_FIXTURE=1`. What takes a server or a rare moment is pinned beside its type, by the
+//! unit tests that have `first_format` in their names.
 
+mod hops;
+mod names;
 #[path = "../common/simulated.rs"]
 mod simulated;
-#[cfg(feature = "http-source")]
+mod sinks;
+mod site;
 mod sources;
+mod takeover;
 mod write;
 
 use std::collections::BTreeMap;
@@ -16,49 +21,50 @@ use std::sync::Once;
 
 use flume_wal::channel::Step;
 use flume_wal::plan::Registry;
-use harness::{Agent, Scratch, files_under};
+use harness::{Agent, Scratch, contents};
 use serde_json::{Value, json};
 use wal::disk::sim::{Image, SimDisk};
 use wal::disk::{Access, create_dirs, replace};
 use wal::format::{VERSION, preamble};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 const CONFIG: &str = "a1.sources = r1\na1.channels = c1 c2\na1.sinks = k1\n\
     a1.sources.r1.type = seq\na1.sources.r1.totalEvents = 14\na1.sources.r1.channels = c1 c2\n\
     a1.channels.c1.type = file\na1.channels.c2.type = file\n\
     a1.sinks.k1.type = file_roll\na1.sinks.k1.channel = c1\na1.sinks.k1.sink.directory = /out\n";
 
-/// The files of a version's fixture, by their paths in it.
-fn fixture(version: u32) -> BTreeMap<PathBuf, Vec<u8>> {
-    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/format/v{version}"));
+/// The files of one part of a version's fixture, by their paths in it.
+fn fixture(version: u32, part: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+    let dir = Path::new(ROOT).join(format!("tests/format/v{version}"));
     if version == VERSION && std::env::var_os("WRITE_FIXTURE").is_some() {
         static WRITE: Once = Once::new();
         WRITE.call_once(|| {
             if !dir.exists() {
-                write::fixture(&dir);
-                #[cfg(feature = "http-source")]
-                sources::add_to_fixture(&dir);
+                write::fixture(&dir.join("log"));
+                sources::write(&dir);
+                sinks::write(&dir);
+                hops::write(&dir);
+                takeover::write(&dir);
+                names::write(&dir);
             }
         });
     }
-    assert!(dir.exists(), "format {version} has no fixture");
-    contents(&dir)
-}
-
-fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let read = |file: PathBuf| {
-        (
-            file.strip_prefix(dir).unwrap().to_owned(),
-            fs::read(&file).unwrap(),
-        )
-    };
-    files_under(dir).into_iter().map(read).collect()
+    let files = contents(&dir.join(part));
+    assert!(!files.is_empty(), "format {version} has no fixture {part}");
+    files
 }
 
 fn unpack(files: &BTreeMap<PathBuf, Vec<u8>>, dir: &Path) {
     for (path, bytes) in files {
-        fs::create_dir_all(dir.join(path).parent().unwrap()).unwrap();
-        fs::write(dir.join(path), bytes).unwrap();
+        put(&dir.join(path), bytes);
     }
+}
+
+fn put(path: &Path, bytes: impl AsRef<[u8]>) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, bytes).unwrap();
 }
 
 /// An agent on a copy of the fixture, whose sink discards.
@@ -67,14 +73,14 @@ fn agent_on(files: &BTreeMap<PathBuf, Vec<u8>>, dir: &Path) -> Agent {
     let config = CONFIG
         .replace("file_roll", "null")
         .replace("a1.sinks.k1.sink.directory = /out\n", "");
-    Agent::new(env!("CARGO_BIN_EXE_flume-wal"), dir, &config).with_data_dir(dir.join("store"))
+    Agent::new(BINARY, dir, &config).with_data_dir(dir.join("store"))
 }
 
 #[test]
 fn every_format_opens_whole_in_the_binary() {
     for version in 1..=VERSION {
         let dir = Scratch::new();
-        let mut agent = agent_on(&fixture(version), &dir);
+        let mut agent = agent_on(&fixture(version, "log"), &dir);
         let dump = |agent: &Agent, options: &[&str]| -> Vec<Value> {
             let lines = agent.run("dump", &[options, &["--json"]].concat()).stdout;
             lines
@@ -116,13 +122,14 @@ fn every_format_opens_whole_in_the_binary() {
             "accepted_events",
             "delivered_events",
             "skipped_events",
+            "unrouted_events",
             "possible_repeats",
             "lost_events",
         ];
         // The open claim of three events is handed over, as this agent's sink is of another type.
         assert_eq!(
             keys.map(|key| report["channels"][0][key].as_u64().unwrap()),
-            [14, 11, 3, 33, 0]
+            [14, 11, 3, 6, 33, 0]
         );
     }
 }
@@ -131,7 +138,7 @@ fn every_format_opens_whole_in_the_binary() {
 fn an_open_claim_of_every_format_is_finished_without_a_repeat() {
     for version in 1..=VERSION {
         let disk = SimDisk::new(Image::default(), 2);
-        for (path, bytes) in fixture(version) {
+        for (path, bytes) in fixture(version, "log") {
             let path = Path::new("/").join(path);
             create_dirs(&disk, path.parent().unwrap(), Access::Private).unwrap();
             replace(&disk, &path, bytes).unwrap();
@@ -164,7 +171,7 @@ fn a_later_format_is_refused_and_left_untouched() {
         ("manifest", preamble::MANIFEST),
         (".seg", preamble::SEGMENT),
     ] {
-        let mut files = fixture(VERSION);
+        let mut files = fixture(VERSION, "log");
         for (_, bytes) in files
             .iter_mut()
             .filter(|(path, _)| path.to_str().unwrap().ends_with(suffix))

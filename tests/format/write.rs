@@ -1,6 +1,5 @@
-//! Makes the fixture of the current format: a killed agent's store, with some of everything in it.
+//! Makes the fixture's part `log`: a killed agent's store, with some of everything in it.
 
-use std::fs;
 use std::path::Path;
 
 use flume_wal::agent::Wiring;
@@ -10,7 +9,7 @@ use flume_wal::source::Put;
 use wal::disk::sim::{Image, SimDisk};
 use wal::{Change, ClaimId, Damage, Harm, Origin, Rejection, codec};
 
-use crate::{CONFIG, simulated};
+use crate::{CONFIG, put, simulated};
 
 pub fn fixture(to: &Path) {
     let disk = SimDisk::new(Image::default(), 1);
@@ -48,6 +47,7 @@ pub fn fixture(to: &Path) {
                 reason: "a reason".into(),
             },
             Change::Skipped(1),
+            Change::Unrouted(2),
             Change::Void {
                 id: ClaimId(99),
                 possible_repeats: 10,
@@ -116,10 +116,9 @@ fn copy_out(image: &Image, path: &Path, to: &Path) {
 }
 
 /// Leaves out the zeros at the end of a segment.
-pub fn file(path: &Path, mut bytes: Vec<u8>) {
+fn file(path: &Path, mut bytes: Vec<u8>) {
     while bytes.len() > 4096 && bytes.ends_with(&[0; 4096]) {
         bytes.truncate(bytes.len() - 4096);
     }
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(path, bytes).unwrap();
+    put(path, bytes);
 }

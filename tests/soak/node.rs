@@ -136,7 +136,12 @@ impl Node {
         self.agent.terminate();
         let report = self.agent.inspect();
         for name in &channels {
-            report.channel(name).assert_delivered(lines);
+            // A kill in an outage can leave a claim that counts as a possible repeat. Whether it
+            // was one shows in the output.
+            let channel = report.channel(name);
+            channel.assert_balanced();
+            let books = channel.books;
+            assert_eq!([books.accepted_events, books.delivered_events], [lines; 2]);
         }
         assert!(!self.agent.log().contains("panicked"), "a thread panicked");
     }

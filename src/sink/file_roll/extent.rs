@@ -113,3 +113,30 @@ fn refill(extent: &Extent, claim: &mut OpenClaim) -> Result<Outcome, Failure> {
     extent.fill(&*file, &parts)?;
     Ok(Outcome::Done)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sink::serializer::Codec::*;
+    use crate::sink::serializer::Container;
+
+    #[test]
+    fn serializers_keep_their_first_format() {
+        let text = Serializer::HeaderAndText {
+            append_newline: true,
+        };
+        assert_eq!(codec::encode(&text), codec::encode(&(1u32, true)));
+        for (variant, codec) in (0u32..).zip([Null, Deflate, Snappy, Bzip2, Xz, Zstandard]) {
+            let (block_bytes, marker) = (9, [5; 16]);
+            let avro = Serializer::AvroEvent(Container {
+                codec,
+                block_bytes,
+                marker,
+            });
+            assert_eq!(
+                codec::encode(&avro),
+                codec::encode(&(2u32, variant, 9u64, marker))
+            );
+        }
+    }
+}

@@ -180,3 +180,37 @@ fn remove(
     gone.extend(removed.map(|(path, _)| (key(volume, &path), None)));
     refusals.into_iter().flatten().next().map_or(Ok(()), Err)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notes_keep_their_first_format() {
+        let stored = |key: &str, value| (key.to_owned(), Some(value));
+        assert_eq!(
+            file(&Volume::Hdfs("hdfs://n:1".into()), "/p", Left::Intended),
+            stored(
+                "hdfs://n:1/p",
+                codec::encode(&(0u32, (1u32, "hdfs://n:1"), "/p", 0u32))
+            )
+        );
+        assert_eq!(
+            file(
+                &Volume::S3("b".into()),
+                "/p",
+                Left::Created(Some("id".into()))
+            ),
+            stored(
+                "s3a://b/p",
+                codec::encode(&(0u32, (2u32, "b"), "/p", (1u32, Some("id"))))
+            )
+        );
+        let unfinished = Note::Unfinished(Volume::Local, "/p".into(), Left::Intended);
+        assert_eq!(
+            codec::encode(&unfinished),
+            codec::encode(&(2u32, 0u32, "/p", 0u32))
+        );
+        assert_eq!(highest(7), stored("highest", codec::encode(&(1u32, 7u64))));
+    }
+}

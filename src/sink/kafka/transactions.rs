@@ -266,3 +266,24 @@ fn blame(producer: &Producer, mut setback: Setback) -> Setback {
     }
     setback
 }
+
+#[cfg(test)]
+mod tests {
+    use wal::codec;
+
+    use crate::sink::kafka::{ID, Token};
+
+    #[test]
+    fn a_claim_keeps_its_first_format() {
+        let stored = codec::encode(&(1u32, "cluster", "id", "topic", "before", "after"));
+        let Some(Token::Transaction(it)) = codec::decode(&stored) else {
+            panic!("it is no transaction");
+        };
+        assert_eq!(
+            [it.cluster, it.id, it.topic, it.before, it.after],
+            ["cluster", "id", "topic", "before", "after"]
+        );
+        assert!(matches!(codec::decode(&[0; 4]), Some(Token::AtLeastOnce)));
+        assert_eq!(ID, "id");
+    }
+}

@@ -157,3 +157,51 @@ fn read_metadata(text: &str) -> Option<(u128, Stint)> {
     let (from, reader) = (from.parse().ok()?, reader.to_owned());
     Some((u128::from_str_radix(id, 16).ok()?, Stint { reader, from }))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::kafka::topics::Shape;
+    use crate::source::kafka::{MEMBER, READER, SINCE, SUBSCRIPTION};
+
+    #[test]
+    fn offsets_keep_their_first_format() {
+        let shape = Shape {
+            id: 0xab,
+            partitions: 4,
+        };
+        let scope = Scope {
+            cluster: "c".into(),
+            group: "g".into(),
+            layout: [("t".into(), shape)].into(),
+            reader: "r".into(),
+            began: [(("t".into(), 3), 5)].into(),
+        };
+        let partition = ("t".to_owned(), 3);
+        for (variant, kind) in (0u32..).zip([Stored::Start, Stored::Read]) {
+            let value = codec::encode(&(variant, 0xab_u128, 7i64));
+            assert_eq!(
+                scope.position(&partition, kind, 7),
+                ("offset c t 3 g".into(), Some(value))
+            );
+        }
+        let accounted = Some(codec::encode(&(0xab_u128, 7i64)));
+        assert_eq!(
+            scope.account(&partition, 7),
+            ("accounted c t 3 g".into(), accounted)
+        );
+        let committed = scope.for_group(&[(partition, 7)].into()).unwrap();
+        assert_eq!(
+            committed.elements()[0].metadata(),
+            "flume-wal topic ab from 5 by r"
+        );
+        assert_eq!(
+            codec::encode(&scope.layout),
+            codec::encode(&vec![("t", 0xab_u128, 4i32)])
+        );
+        assert_eq!(
+            [MEMBER, READER, SUBSCRIPTION, SINCE],
+            ["member", "reader", "subscription", "since"]
+        );
+    }
+}

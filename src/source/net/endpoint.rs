@@ -249,4 +249,9 @@ mod tests {
         assert_eq!(ip_text("::1".parse().unwrap()), "0:0:0:0:0:0:0:1");
         assert_eq!(ip_text("::ffff:10.0.0.1".parse().unwrap()), "10.0.0.1");
     }
+
+    #[test]
+    fn a_port_keeps_its_first_format() {
+        assert_eq!(port_entry(258), ("port".into(), Some(vec![2, 1])));
+    }
 }

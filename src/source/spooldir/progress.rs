@@ -219,3 +219,16 @@ pub fn starting_at(source: &Spooldir, path: &Path, position: u64) -> Result<Prog
         ..Progress::new(&listed.name, inode, listed.stamp)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use wal::codec::encode;
+
+    use super::*;
+
+    #[test]
+    fn stages_keep_their_first_format() {
+        let stages = [Stage::Reading, Stage::Read, Stage::Marked];
+        assert_eq!(encode(&stages), encode(&[0u32, 1, 2]));
+    }
+}

@@ -143,3 +143,18 @@ impl Record {
         unpacked(&self.path).is_some()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use wal::codec::encode;
+
+    use super::*;
+
+    #[test]
+    fn roles_and_causes_keep_their_first_format() {
+        let roles = [Role::Log, Role::Tentative, Role::Skipped, Role::Chosen];
+        assert_eq!(encode(&roles), encode(&[0u32, 1, 2, 3]));
+        let causes = [Cause::Truncated, Cause::Deleted, Cause::Missing];
+        assert_eq!(encode(&causes), encode(&[0u32, 1, 2]));
+    }
+}
