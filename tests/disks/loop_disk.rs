@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use harness::{PATIENCE, Scratch, holds_within};
+use harness::{PATIENCE, Scratch, holds_within, output_of};
 use rustix::fs::{major, minor};
 
 /// From the kernel's `include/uapi/linux/ext4.h`.
@@ -36,10 +36,12 @@ impl LoopDisk {
     pub fn thin(pool: &LoopDisk, megabytes: u64) -> Self {
         let disk = Self::with_image_in(Some(pool), megabytes);
         // The journal and the tables get their blocks now, so that only data can fail.
-        run(Command::new("fallocate")
-            .arg(format!("--length={megabytes}MiB"))
-            .arg(&disk.image));
-        run(Command::new("fstrim").arg(&*disk));
+        output_of(
+            Command::new("fallocate")
+                .arg(format!("--length={megabytes}MiB"))
+                .arg(&disk.image),
+        );
+        output_of(Command::new("fstrim").arg(&*disk));
         disk
     }
 
@@ -56,9 +58,11 @@ impl LoopDisk {
             .unwrap()
             .set_len(megabytes << 20)
             .unwrap();
-        run(Command::new("mkfs.ext4")
-            .args(["-q", "-m", "0", "-b", "4096", "-E", "lazy_itable_init=0"])
-            .arg(&image));
+        output_of(
+            Command::new("mkfs.ext4")
+                .args(["-q", "-m", "0", "-b", "4096", "-E", "lazy_itable_init=0"])
+                .arg(&image),
+        );
         let disk = Self {
             image,
             mount_point,
@@ -108,16 +112,20 @@ impl LoopDisk {
     /// The same file system, under another device number.
     pub fn remount_on_another_device(&self) {
         // While the present device is in use, the image gets a different one.
-        let attached = run(Command::new("losetup")
-            .args(["--find", "--show"])
-            .arg(&self.image));
+        let attached = output_of(
+            Command::new("losetup")
+                .args(["--find", "--show"])
+                .arg(&self.image),
+        );
         let device = attached.trim_end();
         assert!(self.unmount(), "cannot unmount {}", self.display());
-        run(Command::new("mount")
-            .args(["-t", "ext4", device])
-            .arg(&self.mount_point));
+        output_of(
+            Command::new("mount")
+                .args(["-t", "ext4", device])
+                .arg(&self.mount_point),
+        );
         // This takes effect when it is unmounted.
-        run(Command::new("losetup").args(["--detach", device]));
+        output_of(Command::new("losetup").args(["--detach", device]));
     }
 
     pub fn sync(&self) {
@@ -161,10 +169,12 @@ impl LoopDisk {
     }
 
     fn mount(&self) {
-        run(Command::new("mount")
-            .args(["-t", "ext4", "-o", "loop"])
-            .arg(&self.image)
-            .arg(&self.mount_point));
+        output_of(
+            Command::new("mount")
+                .args(["-t", "ext4", "-o", "loop"])
+                .arg(&self.image)
+                .arg(&self.mount_point),
+        );
     }
 
     /// Retries, as a child of another test holds our descriptors between its fork and its exec.
@@ -199,16 +209,7 @@ fn enter_private_mount_namespace() {
         result, 0,
         "these tests mount loop devices, so run them as root: {error}"
     );
-    run(Command::new("mount").args(["--make-rprivate", "/"]));
-}
-
-/// Gives what it prints.
-fn run(command: &mut Command) -> String {
-    let output = command
-        .output()
-        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {output:?}");
-    String::from_utf8_lossy(&output.stdout).into()
+    output_of(Command::new("mount").args(["--make-rprivate", "/"]));
 }
 
 #[test]

@@ -100,18 +100,13 @@ impl Site {
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        let mut add = |body: &[u8]| lines.push(String::from_utf8_lossy(body).into());
-        self.output.read(&mut add).unwrap();
-        lines
+        self.output.lines()
     }
 
     /// Waits until both the log and `inspect` say `text`.
     #[track_caller]
     pub fn wait_for_problem(&mut self, text: &str) {
-        self.agent.wait_until(text, |agent| {
-            agent.log().contains(text) && agent.run("inspect", &["--json"]).stdout.contains(text)
-        });
+        self.agent.wait_until_told(text);
     }
 }
 
@@ -129,11 +124,7 @@ pub fn append(path: &Path, bytes: &[u8]) {
 }
 
 pub fn run_in(dir: &Path, script: &str) {
-    let status = Command::new("sh")
-        .args(["-c", script])
-        .current_dir(dir)
-        .status();
-    assert!(status.unwrap().success());
+    harness::output_of(Command::new("sh").args(["-c", script]).current_dir(dir));
 }
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {

@@ -56,9 +56,7 @@ fn a_restart_of_datanodes_and_a_failover_lose_and_repeat_nothing() {
             }
         });
         flow.send(1500);
-        flow.agent.wait_until("it goes on", |agent| {
-            agent.books("c1").delivered_events >= sent
-        });
+        flow.agent.wait_until_delivered("c1", sent);
         sent += 1500;
     }
     flow.agent.kill();
@@ -164,9 +162,7 @@ fn a_claimed_file_that_is_removed_after_its_rename_was_refused_is_written_anew_e
     flow.wait_until_shown();
     hdfs.order(&format!("shell -chmod 555 {}", hdfs.path));
     flow.send(1);
-    flow.agent.wait_until("the rename is refused", |agent| {
-        agent.log().contains("cannot finish")
-    });
+    flow.agent.wait_until_logged("cannot finish");
     flow.agent.terminate();
     hdfs.remove(&hdfs.unfinished());
     hdfs.order(&format!("shell -chmod 777 {}", hdfs.path));

@@ -176,9 +176,7 @@ fn keys_in_the_uri_come_first_and_no_secret_is_shown_or_stored() {
     let mut refused = Flow::new(&bucket, NEVER_ROLLING);
     refused.send(1);
     refused.agent.start();
-    refused
-        .agent
-        .wait_until("it is refused", |agent| agent.log().contains("403"));
+    refused.agent.wait_until_logged("403");
     assert!(!refused.agent.log().contains("hush"));
 
     let uri = format!("s3n://dummy:dummy%2Fsecret@logs/{}", bucket.prefix);

@@ -175,8 +175,7 @@ fn a_file_in_the_place_of_the_sinks_own_directory_makes_none() {
     let mut flow = Flow::with(&out, BY_DIGIT, "", &sink);
     flow.send(10);
     flow.agent.start();
-    flow.agent
-        .wait_until("it fails", |agent| agent.log().contains("Not a directory"));
+    flow.agent.wait_until_logged("Not a directory");
     out.remove(&["root".into()]);
     flow.agent.terminate();
     flow.agent.drain();

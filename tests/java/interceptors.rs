@@ -85,7 +85,7 @@ fn an_event_that_a_class_throws_on_is_a_dead_letter_and_its_neighbours_pass_once
     site.agent.drain();
     let bodies = first.iter().map(String::as_str).chain(["a", "print", "b"]);
     assert_eq!(
-        site.bodies(),
+        site.output.lines(),
         Vec::from_iter(bodies.map(|it| format!("{{mood=é}} {it}")))
     );
     let dead = BTreeMap::from_iter(dead_letters(&site).into_iter().map(<(_, _)>::from));
@@ -115,7 +115,7 @@ fn a_dead_letter_goes_through_the_mended_class_when_it_is_requeued() {
     let requeued = site.agent.run("requeue", &[]);
     assert_eq!(requeued.code, Some(0), "{requeued:?}");
     site.finish(1);
-    assert_eq!(site.bodies(), ["{type=other} throw"]);
+    assert_eq!(site.output.lines(), ["{type=other} throw"]);
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn an_event_that_takes_the_jvm_down_again_is_a_dead_letter() {
     fs::write(site.input.path(), "a\nexit\nb\nhang\nhog\ncrash\nc\n").unwrap();
     site.agent.start_with(&["--java-timeout", "4"]);
     site.finish(3);
-    assert_eq!(site.bodies(), ["a", "b", "c"]);
+    assert_eq!(site.output.lines(), ["a", "b", "c"]);
     let dead = dead_letters(&site);
     assert_eq!(dead.len(), 4);
     let expected = [
@@ -173,13 +173,14 @@ fn a_class_that_cannot_run_holds_its_source_up_and_says_why() {
     );
     fs::write(site.input.path(), "unlinked\n").unwrap();
     site.agent.start();
-    site.wait_for_problem("cannot log in with (hidden)");
+    site.agent.wait_until_told("cannot log in with (hidden)");
     site.agent.terminate();
     assert_eq!(site.jvms().len(), 1);
 
     site.configure(&intercepted("Moody"), "");
     site.agent.start();
-    site.wait_for_problem("NoClassDefFoundError: com/example/Parser");
+    site.agent
+        .wait_until_told("NoClassDefFoundError: com/example/Parser");
     site.configure(&intercepted("Router"), "");
     site.finish(1);
     site.agent.inspect().channel("c1").assert_delivered(1);
@@ -194,11 +195,11 @@ fn a_sender_is_told_not_now_while_a_class_cannot_run() {
     fs::write(sender.input.path(), "unlinked\n").unwrap();
     receiver.agent.start();
     sender.agent.start();
-    sender.wait_for_problem("cannot deliver");
-    receiver.wait_for_problem("com/example/Parser");
+    sender.agent.wait_until_told("cannot deliver");
+    receiver.agent.wait_until_told("com/example/Parser");
     assert_eq!(receiver.agent.books("c1").accepted_events, 0);
     receiver.configure(&(port.source("avro") + &intercepted("Router")), "");
     sender.finish(1);
     receiver.finish(1);
-    assert_eq!(receiver.bodies(), ["unlinked"]);
+    assert_eq!(receiver.output.lines(), ["unlinked"]);
 }

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use harness::{Scratch, files_under};
+use harness::{Readback, Scratch, files_under, output_of};
 
-use crate::site::{HOME, ROOT, Site, compile, intercepted, jars, run};
+use crate::site::{HOME, ROOT, Site, compile, intercepted, jars};
 
 #[test]
 fn the_sidecar_is_java_8_that_passes_the_linter() {
@@ -23,16 +23,18 @@ fn a_java_without_a_compiler_says_so_and_can_use_eclipses() {
         "java.base,java.compiler,java.xml",
         "--output",
     ];
-    run(Command::new("jlink")
-        .arg("-J-XX:TieredStopAtLevel=1")
-        .args(modules)
-        .arg(&jre));
+    output_of(
+        Command::new("jlink")
+            .arg("-J-XX:TieredStopAtLevel=1")
+            .args(modules)
+            .arg(&jre),
+    );
     let variables = [("JAVA_HOME", &*jre), ("XDG_CACHE_HOME", &*site.dir)];
     let [java, cache] = variables.map(|(name, dir)| format!("{name}={}", dir.display()));
     site.set_variables(&[&java, &cache]);
     fs::write(site.input.path(), "a\n").unwrap();
     site.agent.start();
-    site.wait_for_problem("has no compiler");
+    site.agent.wait_until_told("has no compiler");
     site.agent.terminate();
 
     let ecj = jars("ecj", &["org.eclipse.jdt:ecj:3.36.0"]).join("*");

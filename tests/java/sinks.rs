@@ -20,7 +20,7 @@ fn a_sink_gets_headers_and_bodies_and_shares_its_jvm() {
     site.agent.start();
     let _client = netcat(&mut site, &port, "hi\né\n");
     site.finish(2);
-    assert_eq!(site.bodies(), ["{type=hi} hi", "{type=other} é"]);
+    assert_eq!(site.output.lines(), ["{type=hi} hi", "{type=other} é"]);
     assert!(site.agent.log().contains("java: k1 is stopped"));
     assert_eq!(site.jvms().len(), 1);
 }
@@ -62,7 +62,7 @@ fn a_failing_sink_is_reported_and_keeps_its_events_however_it_fails() {
         fs::remove_dir(site.output.dir()).unwrap();
         site.input.append(0..1000);
         site.agent.start();
-        site.wait_for_problem(said);
+        site.agent.wait_until_told(said);
         fs::create_dir(site.output.dir()).unwrap();
         site.finish(1000);
         site.output.tally(1000).assert_exact();
@@ -124,10 +124,9 @@ fn what_a_sink_commits_once_it_is_interrupted_does_not_count() {
     let mut site = Site::new("", &sink("habit = heedless"));
     site.input.append(0..3);
     site.agent.start();
-    site.agent
-        .wait_until("it writes", |agent| agent.log().contains("begins to write"));
+    site.agent.wait_until_logged("begins to write");
     site.signal_jvm(Signal::TERM);
-    site.wait_for_problem("the JVM ended");
+    site.agent.wait_until_told("the JVM ended");
     site.agent.kill();
     site.configure("", &sink(""));
     site.agent.drain();
@@ -139,7 +138,8 @@ fn a_class_that_ends_the_jvm_does_so_to_the_others_only_once() {
     let mut site = Site::new("type = demo.Chorus", &sink("habit = fussy"));
     site.agent.start();
     wait_until("it has tried often", || site.jvms().len() >= 7);
-    site.wait_for_problem("called System.exit at demo.FileSink.configure");
+    site.agent
+        .wait_until_told("called System.exit at demo.FileSink.configure");
     site.agent.terminate();
     assert!((400..=800).contains(&site.agent.books("c1").accepted_events));
 }
@@ -149,7 +149,8 @@ fn an_event_that_a_sink_throws_on_is_quoted_in_the_log_alone_and_can_be_skipped(
     let mut site = Site::new("", &sink("batchSize = 1; habit = numeric"));
     fs::write(site.input.path(), "1\nprivate\n2\n").unwrap();
     site.agent.start();
-    site.wait_for_problem("threw java.lang.NumberFormatException at demo.FileSink");
+    site.agent
+        .wait_until_told("threw java.lang.NumberFormatException at demo.FileSink");
     assert!(site.agent.log().contains("\"private\""));
     assert!(
         !site
@@ -160,5 +161,5 @@ fn an_event_that_a_sink_throws_on_is_quoted_in_the_log_alone_and_can_be_skipped(
     );
     assert_eq!(site.agent.run("skip", &[]).code, Some(0));
     site.finish(2);
-    assert_eq!(site.bodies(), ["1", "2"]);
+    assert_eq!(site.output.lines(), ["1", "2"]);
 }

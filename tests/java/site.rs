@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use harness::{Agent, Config, Readback, RolledFiles, Scratch, TailedFile, files_under};
+use harness::{Agent, Config, Readback, RolledFiles, Scratch, TailedFile, files_under, output_of};
 use rustix::process::{Pid, Signal, kill_process};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");
@@ -28,12 +28,14 @@ pub static HOME: LazyLock<String> = LazyLock::new(|| {
         &classes,
     );
     let jar = home.join("plugins.d/demo/lib/demo.jar");
-    run(Command::new("jar")
-        .arg("cf")
-        .arg(jar)
-        .arg("-C")
-        .arg(classes)
-        .arg("."));
+    output_of(
+        Command::new("jar")
+            .arg("cf")
+            .arg(jar)
+            .arg("-C")
+            .arg(classes)
+            .arg("."),
+    );
     home.display().to_string()
 });
 
@@ -48,22 +50,18 @@ pub fn compile(class_path: &Path, sources: &[PathBuf], to: &Path) {
         "UTF-8",
     ]);
     javac.args(["-Xlint:all,-path,-options", "-Werror", "-proc:none", "-cp"]);
-    run(javac.arg(class_path).arg("-d").arg(to).args(sources));
+    output_of(javac.arg(class_path).arg("-d").arg(to).args(sources));
 }
 
 /// A directory with these jars from Maven.
 pub fn jars(name: &str, coordinates: &[&str]) -> PathBuf {
     let dir = Path::new(SCRATCH).join(name);
-    run(Command::new(format!("{ROOT}/tests/interop/maven"))
-        .arg(&dir)
-        .args(coordinates));
+    output_of(
+        Command::new(format!("{ROOT}/tests/interop/maven"))
+            .arg(&dir)
+            .args(coordinates),
+    );
     dir.join("lib")
-}
-
-#[track_caller]
-pub fn run(command: &mut Command) {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {output:?}");
 }
 
 /// An agent that is not yet started, with one channel, `c1`.
@@ -119,28 +117,12 @@ impl Site {
             .wrap(&[&["env", &home, &cache, FRUGAL], variables].concat());
     }
 
-    pub fn bodies(&self) -> Vec<String> {
-        let mut bodies = Vec::new();
-        let mut add = |body: &[u8]| bodies.push(String::from_utf8_lossy(body).into_owned());
-        self.output.read(&mut add).unwrap();
-        bodies
-    }
-
     /// Waits until the channel has delivered this many events, and stops the agent.
     #[track_caller]
     pub fn finish(&mut self, events: u64) {
-        let is_done = |agent: &Agent| agent.books("c1").delivered_events >= events;
-        self.agent.wait_until("all is delivered", is_done);
+        self.agent.wait_until_delivered("c1", events);
         self.agent.terminate();
         self.agent.inspect().channel("c1").assert_balanced();
-    }
-
-    /// Waits until both the log and `inspect` have `text`.
-    #[track_caller]
-    pub fn wait_for_problem(&mut self, text: &str) {
-        self.agent.wait_until(text, |agent| {
-            agent.log().contains(text) && agent.run("inspect", &["--json"]).stdout.contains(text)
-        });
     }
 
     /// The JVMs that the agent has started so far.

@@ -14,7 +14,7 @@ const COUNTER: &str = "type = demo.Counter; position = DIR/position";
 
 fn numbers(site: &Site) -> Vec<u64> {
     let last_word = |body: &String| body.rsplit(' ').next().unwrap().parse().unwrap();
-    site.bodies().iter().map(last_word).collect()
+    site.output.lines().iter().map(last_word).collect()
 }
 
 fn position(site: &Site) -> u64 {
@@ -26,7 +26,7 @@ fn position(site: &Site) -> u64 {
 fn a_polled_source_that_fails_is_reported_and_a_stop_repeats_nothing() {
     let mut site = Site::new(COUNTER, "");
     site.agent.start();
-    site.wait_for_problem("NoSuchFileException");
+    site.agent.wait_until_told("NoSuchFileException");
     fs::write(site.dir.join("position"), "0").unwrap();
     site.finish(100);
     let total = position(&site) + 25;
@@ -56,7 +56,8 @@ fn a_source_puts_from_threads_of_its_own() {
     site.agent.start();
     site.finish(400);
     assert!(
-        site.bodies()
+        site.output
+            .lines()
             .iter()
             .all(|line| line.starts_with("{by=r1} "))
     );
@@ -107,7 +108,7 @@ fn an_interceptor_is_called_as_its_java_source_calls() {
     );
     fs::write(site.dir.join("position"), "0").unwrap();
     site.agent.drain();
-    assert_eq!(site.bodies(), ["a", "b", "c"]);
+    assert_eq!(site.output.lines(), ["a", "b", "c"]);
 
     site.configure(&format!("type = demo.Chorus; {}", intercepted("Stamp")), "");
     site.agent.start();

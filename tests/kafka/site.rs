@@ -84,7 +84,7 @@ impl Site {
     pub fn copy_store_of(&self, other: &Site) {
         let mut copy = Command::new("cp");
         copy.arg("-a").arg(other.agent.data_dir()).arg(&*self.dir);
-        assert!(copy.status().unwrap().success());
+        harness::output_of(&mut copy);
     }
 
     /// Posts events, each written as its body and then `name=value` for each header.
@@ -118,8 +118,7 @@ impl Site {
 
     #[track_caller]
     pub fn wait_until_accepted(&mut self, events: u64) {
-        let what = format!("{events} events are accepted");
-        (self.agent).wait_until(&what, |agent| agent.books("c1").accepted_events >= events);
+        self.agent.wait_until_accepted("c1", events);
     }
 
     /// Waits until both the log and `inspect` have all of `words`.

@@ -94,9 +94,7 @@ fn a_hundred_reloads_under_load_lose_and_repeat_nothing_and_leak_nothing() {
         agent.configure(&first);
         assert_eq!(agent.run("reload", &[]).code, Some(0));
     });
-    agent.wait_until("all is delivered", |agent| {
-        agent.books("c1").delivered_events >= sent
-    });
+    agent.wait_until_delivered("c1", sent);
     let after = (
         agent.process().open_descriptors(),
         agent.process().threads(),

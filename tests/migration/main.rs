@@ -17,20 +17,10 @@ use std::fs;
 use std::process::Command;
 
 use backlogs::{BACKLOGS, VERSIONS, assert_taken_over};
-use harness::Scratch;
+use harness::{Scratch, output_of};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-
-fn output_of(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    String::from_utf8(output.stdout).unwrap()
-}
 
 fn file_channel(version: &str, verb: &str, dirs: &[impl AsRef<OsStr>]) -> String {
     let mut up = Command::new(format!("{ROOT}/tests/interop/up"));

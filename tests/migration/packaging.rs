@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use harness::{Agent, Config, Http, Port, Process, Scratch, wait_until};
+use harness::{Agent, Config, Http, Port, Process, Scratch, output_of, wait_until};
 
-use crate::{BINARY, ROOT, output_of};
+use crate::{BINARY, ROOT};
 
 /// The text of a packaged file, with its absolute paths moved under `root`.
 fn rooted(file: &Path, root: &Path) -> String {

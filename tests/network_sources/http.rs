@@ -100,7 +100,7 @@ fn a_key_makes_a_retry_harmless_also_after_a_kill() {
         assert_eq!(post(&site, &key, "[{body: once}]"), 200);
         assert_eq!(post(&site, &key, "[{body: other}]"), 422);
         site.agent.kill();
-        site.start();
+        site.agent.start_listening();
     }
     assert_eq!(site.events(), ["{} once"]);
 }
@@ -126,11 +126,11 @@ fn a_renamed_source_keeps_its_keys() {
     let (reloaded, restarted) = (renamed("r2"), renamed("r3"));
 
     site.agent.configure(&reloaded);
-    (site.agent).wait_until("it reloads", |it| it.log().contains("\"r2\" listens on"));
+    (site.agent).wait_until_logged("\"r2\" listens on");
     post_all(&site);
     site.agent.kill();
     site.agent.configure(&restarted);
-    site.start();
+    site.agent.start_listening();
     post_all(&site);
     assert_eq!(site.bodies(), keys.map(str::as_bytes));
 }

@@ -73,7 +73,7 @@ fn at_the_limit_on_connections_the_longest_idle_makes_room() {
 fn clients_cannot_take_the_descriptors_that_the_log_needs() {
     let mut site = Site::new("netcat", "", "");
     site.agent.wrap(&["prlimit", "--nofile=100"]);
-    site.start();
+    site.agent.start_listening();
     let _idle = Vec::from_iter((0..120).map(|_| site.connect()));
     acknowledged(&mut site.connect(), &event::lines(0..100_000)).unwrap();
     assert!(site.agent.process().open_descriptors() < 95);

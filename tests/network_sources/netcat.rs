@@ -71,7 +71,7 @@ fn a_client_that_never_reads_its_replies_is_not_held_up() {
 fn many_clients_that_wait_for_each_reply_are_all_served() {
     let mut site = Site::new("netcat", "", "");
     site.add_sink();
-    site.start();
+    site.agent.start_listening();
     let mut clients = Vec::from_iter((0..300).map(|_| site.connect()));
     for round in 0..5 {
         for (number, client) in (round * 300..).zip(&mut clients) {

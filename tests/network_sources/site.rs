@@ -44,15 +44,8 @@ impl Site {
     }
 
     pub fn started(mut self) -> Site {
-        self.start();
+        self.agent.start_listening();
         self
-    }
-
-    pub fn start(&mut self) {
-        let starts = |agent: &Agent| agent.log().matches("listens on").count();
-        let before = starts(&self.agent);
-        self.agent.start();
-        (self.agent).wait_until("it listens", |agent| starts(agent) > before);
     }
 
     /// Adds a sink to the configuration, which a running agent reloads without touching `r1`.
@@ -82,8 +75,7 @@ impl Site {
 
     #[track_caller]
     pub fn wait_until_accepted(&mut self, events: u64) {
-        let what = format!("{events} events are accepted");
-        (self.agent).wait_until(&what, |agent| agent.books("c1").accepted_events >= events);
+        self.agent.wait_until_accepted("c1", events);
     }
 
     #[track_caller]

@@ -3,9 +3,8 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 
-use harness::{Config, Port, Readback, RolledFiles};
+use harness::{Config, Port, Readback, RolledFiles, contents};
 
-use crate::looking::contents;
 use crate::watched::Watched;
 
 /// Runs `test` on an agent that runs and on one that has stopped, each with `events` accepted.

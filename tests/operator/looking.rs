@@ -1,20 +1,14 @@
 //! How `inspect` finds agents, and that looking changes nothing and runs nothing.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use harness::{Process, files_under};
+use harness::{Process, contents};
 use serde_json::Value;
 
 use crate::watched::{BINARY, Watched};
-
-pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let read = |file: PathBuf| (file.clone(), fs::read(file).unwrap());
-    files_under(dir).into_iter().map(read).collect()
-}
 
 /// Our binary, with the test's directory for its home: it finds no agent of another.
 fn at_home(site: &Watched, arguments: &str) -> Command {

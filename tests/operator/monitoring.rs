@@ -152,8 +152,7 @@ fn the_options_come_from_flume_env_unless_the_command_line_has_them_and_a_busy_p
         format!("-Dflume.monitoring.port={}", site.port),
     );
     site.agent.start_with(&["-c", dir, &port]);
-    site.agent
-        .wait_until("it says so", |agent| agent.log().contains("cannot listen"));
+    site.agent.wait_until_logged("cannot listen");
     site.input.append(0..10);
     site.wait_until_delivered("c1", 10);
     drop(other);

@@ -193,8 +193,7 @@ fn an_absent_log_is_waited_for_until_it_is_given_up() {
     site.agent.drain();
     fs::remove_dir_all(site.agent.data_dir().join("channels/c1")).unwrap();
     site.agent.start();
-    site.agent
-        .wait_until("it waits", |agent| agent.log().contains("The agent waits"));
+    site.agent.wait_until_logged("The agent waits");
     site.finding("agent_waiting", "warning");
     assert!(!site.report().to_string().contains("agent_stopped"));
     assert_eq!(

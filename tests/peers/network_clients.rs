@@ -21,7 +21,7 @@ impl Server {
             .channel("c1", "type = file");
         let mut agent = Agent::new(BINARY, &dir, &config);
         agent.start();
-        agent.wait_until("it listens", |agent| agent.log().contains("listens on"));
+        agent.wait_until_logged("listens on");
         Server { agent, port, dir }
     }
 

@@ -89,7 +89,7 @@ fn assert_same(kind: &str, properties: &str, events: u64, send: impl Fn(&Port) -
 
     let mut agent = Agent::new(BINARY, &dir, &config);
     agent.start();
-    agent.wait_until("it listens", |agent| agent.log().contains("listens on"));
+    agent.wait_until_logged("listens on");
     assert_eq!(send(&port), their_answers);
     agent.terminate();
     let ours = Vec::from_iter(agent.dump().iter().map(ToString::to_string));

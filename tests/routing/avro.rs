@@ -4,7 +4,7 @@ use std::{fs, io};
 
 use harness::{Agent, Config, KillLoop, Readback, RolledFiles, Scratch, TailedFile};
 
-use crate::{BINARY, bodies, counting};
+use crate::{BINARY, counting};
 
 const AVRO: &str = "sink.serializer = avro_event\nsink.serializer.syncIntervalBytes = 5000\n";
 
@@ -114,5 +114,5 @@ fn a_file_that_a_crash_left_without_its_whole_header_is_mended() {
         &(output.0.properties() + AVRO),
     ));
     agent.drain();
-    assert_eq!(bodies(&output), ["0", "1"]);
+    assert_eq!(output.lines(), ["0", "1"]);
 }

@@ -4,7 +4,7 @@ use harness::{Readback, RolledFiles, Scratch};
 use serde_json::{Value, json};
 
 use crate::configuration::assert_findings;
-use crate::{BINARY, agent, bodies, chain, counting, try_lines};
+use crate::{BINARY, agent, chain, counting, try_lines};
 
 const MILLIS: &str = "org.apache.flume.interceptor.RegexExtractorInterceptorMillisSerializer";
 
@@ -57,7 +57,7 @@ fn each_event_gets_a_uuid_of_its_own() {
     let sink = output.properties() + "sink.serializer = header_and_text";
     harness::Agent::new(BINARY, &dir, &counting(&source, &sink)).drain();
     let form = r"^\{id=p-[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}\}";
-    let (form, lines) = (regex::Regex::new(form).unwrap(), bodies(&output));
+    let (form, lines) = (regex::Regex::new(form).unwrap(), output.lines());
     let ids = lines.iter().map(|line| form.find(line).unwrap().as_str());
     assert_eq!(std::collections::BTreeSet::from_iter(ids).len(), 1000);
 }
@@ -162,7 +162,7 @@ fn bad_events_become_dead_letters_and_the_rest_flow() {
                 .map(|n| n.to_string()),
         )
     };
-    assert_eq!(bodies(&output), numbers(true));
+    assert_eq!(output.lines(), numbers(true));
     let dead = crate::json(
         agent
             .run("dump", &["--dead-letters", "--json"])
@@ -185,9 +185,7 @@ fn a_full_budget_of_dead_letters_holds_the_source_up_and_loses_nothing() {
     let with_budget = |n| format!("{config}{channel}\na1.channels.c1.deadLetterCapacity = {n}");
     let (mut agent, _dir) = agent(&with_budget(80));
     agent.start();
-    agent.wait_until("it names the budget", |agent| {
-        agent.log().contains("deadLetterCapacity of 80")
-    });
+    agent.wait_until_logged("deadLetterCapacity of 80");
     agent.terminate();
     assert_eq!(agent.inspect().channel("c1").dead_letters, 80);
 

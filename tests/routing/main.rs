@@ -13,7 +13,7 @@ mod selectors;
 use std::fs::{self, File};
 use std::process::{Command, Output};
 
-use harness::{Agent, Config, Readback, Scratch};
+use harness::{Agent, Config, Scratch};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");
 const SAMPLE: &str = include_str!("../../conf/sample/access.log");
@@ -43,13 +43,6 @@ fn try_lines(config: &impl std::fmt::Display, options: &[&str], input: &[u8]) ->
         .args(options);
     let input = File::open(dir.join("input")).unwrap();
     command.env("TZ", "UTC").stdin(input).output().unwrap()
-}
-
-fn bodies(output: &dyn Readback) -> Vec<String> {
-    let mut bodies = Vec::new();
-    let mut add = |body: &[u8]| bodies.push(String::from_utf8_lossy(body).into_owned());
-    output.read(&mut add).unwrap();
-    bodies
 }
 
 /// Each JSON value in `text`.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::configuration::assert_findings;
 use crate::interceptors::{field, table, tried};
-use crate::{BINARY, bodies, chain, counting, try_lines};
+use crate::{BINARY, chain, counting, try_lines};
 
 /// What `try` makes of `input` when `intercept(e)` has `code` for its lines from the second on.
 fn run(code: &str, properties: &str, input: &[u8]) -> Vec<Value> {
@@ -171,7 +171,7 @@ fn a_reload_takes_up_a_changed_script_and_does_not_wait_for_one_that_runs_away()
     fs::write(input.path(), "a\n".repeat(5000)).unwrap();
     let mut agent = Agent::new(BINARY, &dir, &config);
     agent.start();
-    agent.wait_until("the script runs", |agent| agent.log().contains("begun"));
+    agent.wait_until_logged("begun");
 
     fs::write(&file, "function intercept(e) e.body = 'new' end").unwrap();
     agent.wait_until("it reloads", |agent| {
@@ -179,6 +179,6 @@ fn a_reload_takes_up_a_changed_script_and_does_not_wait_for_one_that_runs_away()
     });
     agent.wait_until("all is delivered", |_| output.count() == 5000);
     agent.terminate();
-    assert_eq!(bodies(&output), ["new"; 5000]);
+    assert_eq!(output.lines(), ["new"; 5000]);
     agent.inspect().channel("c1").assert_delivered(5000);
 }

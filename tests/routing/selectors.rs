@@ -4,7 +4,7 @@ use harness::{Agent, Config, KillLoop, Readback, RolledFiles, Scratch};
 use serde_json::json;
 
 use crate::configuration::assert_findings;
-use crate::{BINARY, SAMPLE, bodies, chain, counting, try_lines};
+use crate::{BINARY, SAMPLE, chain, counting, try_lines};
 
 /// A `seq` source into `c1` and `c2`, each with its own files.
 struct Fork {
@@ -33,7 +33,7 @@ impl Fork {
     #[track_caller]
     fn assert_holds(&self, output: usize, expected: impl Iterator<Item = u64>) {
         let expected = Vec::from_iter(expected.map(|number| number.to_string()));
-        assert!(bodies(&self.outputs[output]) == expected, "output {output}");
+        assert!(self.outputs[output].lines() == expected, "output {output}");
     }
 
     fn counter(&self, channel: usize, name: &str) -> u64 {
@@ -92,7 +92,7 @@ fn load_balancing_gives_each_event_to_one_channel() {
 
     let mut fork = Fork::new(&format!("{source}selector.policy = random"), "");
     fork.agent.drain();
-    let shares = fork.outputs.each_ref().map(|output| bodies(output));
+    let shares = fork.outputs.each_ref().map(Readback::lines);
     assert!(shares.iter().all(|share| share.len() > 300));
     let mut all = Vec::from_iter(
         shares

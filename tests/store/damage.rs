@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use harness::{Faults, Flow, Readback, Tally, event};
+use harness::{Faults, Flow, Readback, Tally, contents, event};
 
-use crate::{contents, flow_with_backlog, log_dir, segments};
+use crate::{flow_with_backlog, log_dir, segments};
 
 const EVENTS: u64 = 200_000;
 /// A frame holds about a megabyte.

@@ -2,10 +2,10 @@
 
 use harness::{
     Agent, Config, Flow, PATIENCE, Readback, RolledFiles, Scratch, Setup, Signal, TailedFile,
-    while_feeding,
+    contents, while_feeding,
 };
 
-use crate::{BINARY, contents, flow_with_backlog};
+use crate::{BINARY, flow_with_backlog};
 
 #[test]
 fn a_few_events_do_not_wait_for_a_batch_to_fill() {

@@ -5,7 +5,6 @@ mod damage;
 mod lifecycle;
 mod side_files;
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -37,12 +36,6 @@ fn segments(flow: &Flow) -> Vec<PathBuf> {
     let mut files = files_under(&log_dir(flow));
     files.retain(|file| file.extension().is_some_and(|extension| extension == "seg"));
     files
-}
-
-/// Every file under `dir`, with its content.
-fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let read = |file: PathBuf| (file.clone(), fs::read(file).unwrap());
-    files_under(dir).into_iter().map(read).collect()
 }
 
 /// The size of the files under `dir`, in which an agent may be at work.

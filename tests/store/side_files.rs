@@ -80,12 +80,13 @@ fn an_old_checkpoint_does_not_turn_back_the_clock() {
     let (mut flow, mut sent) = (flow(), 0);
     queue_more(&mut flow, &mut sent);
     let checkpoints = flow.agent.data_dir().join("checkpoints");
-    let old = crate::contents(&checkpoints);
+    let old = harness::contents(&checkpoints);
     for _ in 0..3 {
         queue_more(&mut flow, &mut sent);
         flow.agent.drain();
         fs::remove_dir_all(&checkpoints).unwrap();
         for (file, bytes) in &old {
+            let file = checkpoints.join(file);
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(file, bytes).unwrap();
         }

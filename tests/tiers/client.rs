@@ -34,7 +34,7 @@ fn client(dir: &Path, words: &str) -> (i32, String) {
 fn lines_end_as_in_flume_and_get_the_headers() {
     let mut collector = Collector::new("avro", "");
     collector.configure("", false);
-    collector.start();
+    collector.agent.start_listening();
     fs::write(collector.dir.join("stdin"), "a\r\nb\rc\n\nlast").unwrap();
     fs::write(collector.dir.join("headers"), "k = v\n").unwrap();
     let words = format!(
@@ -64,7 +64,7 @@ fn a_directory_is_sent_once_and_only_what_is_stored_is_renamed() {
     );
     assert!(spool.join("a").exists());
 
-    collector.start();
+    collector.agent.start_listening();
     for _ in 0..2 {
         assert_eq!(client(&collector.dir, &words).0, 0);
     }
@@ -76,7 +76,7 @@ fn a_directory_is_sent_once_and_only_what_is_stored_is_renamed() {
 fn a_full_receiver_is_a_failure_that_says_how_far_it_got() {
     let mut collector = Collector::new("thrift", "");
     collector.configure("capacity = 100", false);
-    collector.start();
+    collector.agent.start_listening();
     fs::write(collector.dir.join("stdin"), event::lines(0..500)).unwrap();
     let props = format!(
         "client.type = thrift\nhosts = h\nhosts.h = 127.0.0.1:{}\nrequest-timeout = 6000",

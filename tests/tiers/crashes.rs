@@ -26,7 +26,7 @@ fn kill_the_receiver(kind: &str) {
         let progress = |_: &Agent| collector.output.progress();
         KillLoop::new().kill(scaled(25), &mut collector.agent, progress);
     });
-    collector.start();
+    collector.agent.start_listening();
     edge.wait_until_delivered(sent);
     collector.assert_exact(sent);
     edge.assert_delivered(sent);
@@ -78,13 +78,13 @@ fn the_thrift_source_survives_kills() {
 fn a_batch_whose_reply_is_lost_is_stored_once_even_if_both_ends_then_die() {
     for kind in ["avro", "thrift"] {
         let (mut collector, proxy, mut edge) = with_a_batch_in_doubt(kind);
-        edge.wait_until_it_says("closed the connection");
+        edge.agent.wait_until_logged("closed the connection");
         assert_eq!(edge.agent.books("c1").delivered_events, 10);
         edge.agent.kill();
         collector.agent.kill();
 
         proxy.heal();
-        collector.start();
+        collector.agent.start_listening();
         edge.input.append(20..30);
         edge.agent.drain();
         collector.assert_exact(30);
@@ -98,7 +98,7 @@ fn a_receiver_that_has_lost_its_store_gets_the_batch_in_doubt_again_and_that_is_
     collector.finish();
     std::fs::remove_dir_all(collector.agent.data_dir()).unwrap();
 
-    collector.start();
+    collector.agent.start_listening();
     proxy.heal();
     edge.wait_until_delivered(20);
     collector.finish();

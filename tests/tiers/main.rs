@@ -44,7 +44,7 @@ impl Collector {
 
     fn running(kind: &str, more: &str) -> Collector {
         let mut collector = Collector::new(kind, more);
-        collector.start();
+        collector.agent.start_listening();
         collector
     }
 
@@ -55,14 +55,6 @@ impl Collector {
             true => config.sink("k1", "c1", &self.output.properties()),
             false => config,
         });
-    }
-
-    fn start(&mut self) {
-        let starts = |agent: &Agent| agent.log().matches("listens on").count();
-        let before = starts(&self.agent);
-        self.agent.start();
-        self.agent
-            .wait_until("it listens", |agent| starts(agent) > before);
     }
 
     fn accepted(&self) -> u64 {
@@ -104,17 +96,7 @@ impl Edge {
 
     #[track_caller]
     fn wait_until_delivered(&mut self, events: u64) {
-        let what = format!("{events} events are delivered");
-        self.agent
-            .wait_until(&what, |agent| agent.books("c1").delivered_events >= events);
-    }
-
-    #[track_caller]
-    fn wait_until_it_says(&mut self, text: &str) {
-        self.agent
-            .wait_until(&format!("it says {text:?}"), |agent| {
-                agent.log().contains(text)
-            });
+        self.agent.wait_until_delivered("c1", events);
     }
 
     #[track_caller]

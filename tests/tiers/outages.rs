@@ -11,7 +11,7 @@ use crate::{Collector, Edge};
 fn full_collector() -> Collector {
     let mut collector = Collector::new("avro", "");
     collector.configure("capacity = 100", false);
-    collector.start();
+    collector.agent.start_listening();
     collector
 }
 
@@ -38,7 +38,7 @@ fn a_full_receiver_is_named_and_then_gets_the_rest_in_order() {
     let mut edge = Edge::new(&collector.port.sink("avro"));
     edge.input.append(0..3000);
     edge.agent.start();
-    edge.wait_until_it_says("its channel is full");
+    edge.agent.wait_until_logged("its channel is full");
     assert!(collector.accepted() <= 100);
     make_room(&collector);
     edge.wait_until_delivered(3000);
@@ -90,7 +90,7 @@ fn calls_to_a_frozen_primary_wait_for_it_while_new_events_go_to_the_standby() {
     edge.wait_until_delivered(10);
     primary.agent.process().signal(Signal::STOP);
     edge.input.append(10..20);
-    edge.wait_until_it_says("timed out");
+    edge.agent.wait_until_logged("timed out");
     edge.input.append(20..30);
     edge.wait_until_delivered(20);
     assert_eq!(standby.accepted(), 10);
@@ -120,7 +120,7 @@ fn a_receiver_that_accepts_and_stays_silent_is_given_up_at_each_step() {
         ));
         edge.input.append(0..1);
         edge.agent.start();
-        edge.wait_until_it_says(&format!("{step} timed out"));
+        edge.agent.wait_until_logged(&format!("{step} timed out"));
         let _it_tries_again = (silent.accept().unwrap(), silent.accept().unwrap());
         edge.agent.terminate();
         assert_eq!(edge.agent.books("c1").possible_repeats, 0);
@@ -197,7 +197,7 @@ fn a_primary_that_stops_in_good_order_leaves_nothing_in_doubt() {
         });
         edge.wait_until_delivered(sent);
         edge.assert_delivered(sent);
-        primary.start();
+        primary.agent.start_listening();
         assert_exact_together([&mut primary, &mut standby], sent);
     }
 }

@@ -61,7 +61,7 @@ fn try_hop(kind: &str, source: &str, sink: &str, refusal: Option<&str>) {
     edge.input.append(0..5000);
     edge.agent.start();
     match refusal {
-        Some(text) => edge.wait_until_it_says(text),
+        Some(text) => edge.agent.wait_until_logged(text),
         None => edge.wait_until_delivered(5000),
     }
     collector.assert_exact(if refusal.is_some() { 0 } else { 5000 });
@@ -239,9 +239,7 @@ fn every_tcp_source_has_tls() {
         stream.read_exact(&mut got).unwrap();
         assert_eq!(got, reply.as_bytes());
         drop(stream);
-        collector.agent.wait_until("it is stored", |agent| {
-            agent.books("c1").accepted_events > 0
-        });
+        collector.agent.wait_until_accepted("c1", 1);
         collector.assert_exact(1);
     }
 }

@@ -56,7 +56,7 @@ impl Flume {
 fn holding(kind: &str, more: &str) -> Collector {
     let mut collector = Collector::new(kind, more);
     collector.configure("", false);
-    collector.start();
+    collector.agent.start_listening();
     collector
 }
 

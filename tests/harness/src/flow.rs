@@ -89,17 +89,13 @@ impl Flow {
 
     #[track_caller]
     pub fn wait_until_accepted(&mut self, events: u64) {
-        let what = format!("{events} events are accepted");
-        self.agent
-            .wait_until(&what, |agent| agent.books("c1").accepted_events >= events);
+        self.agent.wait_until_accepted("c1", events);
     }
 
     #[track_caller]
     pub fn wait_until_delivered(&mut self, events: u64) {
         for n in 1..=self.outputs.len() {
-            let (what, name) = (format!("{events} events are delivered"), format!("c{n}"));
-            self.agent
-                .wait_until(&what, |agent| agent.books(&name).delivered_events >= events);
+            self.agent.wait_until_delivered(&format!("c{n}"), events);
         }
     }
 

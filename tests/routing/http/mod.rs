@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use harness::{Agent, Config, KillLoop, Readback, Scratch, TailedFile, Tally};
 
-use crate::{BINARY, agent, bodies, counting};
+use crate::{BINARY, agent, counting};
 use server::{Answer, Server};
 
 const HASTY: &str = "connectTimeout = 500\nrequestTimeout = 500\n";
@@ -55,7 +55,7 @@ fn each_event_is_one_post_and_any_2xx_is_a_delivery() {
 fn a_wrong_password_or_a_bad_deploy_holds_events_and_repeats_none() {
     let server = failing_at("20", [401, 403, 404, 503].map(Answer::Status));
     let (agent, _dir) = drained(50, &(server.properties() + "rollback.4XX = false"));
-    assert_eq!(bodies(&server), numbers(0..50));
+    assert_eq!(server.lines(), numbers(0..50));
     agent.inspect().channel("c1").assert_delivered(50);
     assert!(agent.log().contains("answered 401 Unauthorized"));
 }
@@ -64,7 +64,7 @@ fn a_wrong_password_or_a_bad_deploy_holds_events_and_repeats_none() {
 fn a_redirect_is_not_followed() {
     let server = failing_at("0", [Answer::Status(302)]);
     drained(1, &server.properties());
-    assert_eq!(bodies(&server), ["0"]);
+    assert_eq!(server.lines(), ["0"]);
     assert!(
         server
             .heads()
@@ -77,7 +77,7 @@ fn a_redirect_is_not_followed() {
 fn a_lost_answer_repeats_one_event_and_counts_it() {
     let server = failing_at("20", [Answer::TakeAndClose]);
     let (agent, _dir) = drained(50, &server.properties());
-    assert_eq!(bodies(&server), [numbers(0..21), numbers(20..50)].concat());
+    assert_eq!(server.lines(), [numbers(0..21), numbers(20..50)].concat());
     assert_eq!(agent.books("c1").possible_repeats, 1);
 }
 
@@ -85,7 +85,7 @@ fn a_lost_answer_repeats_one_event_and_counts_it() {
 fn a_server_that_stalls_before_or_within_its_answer_meets_a_deadline() {
     let server = failing_at("1", [Answer::Hang, Answer::Drip]);
     let (agent, _dir) = drained(3, &(server.properties() + HASTY));
-    assert_eq!(bodies(&server), numbers(0..3));
+    assert_eq!(server.lines(), numbers(0..3));
     assert!(agent.log().contains("gave no answer"));
 }
 
@@ -99,9 +99,7 @@ fn a_stalled_handshake_meets_a_deadline_and_is_no_possible_repeat() {
     let (mut agent, dir) = agent(&counting("totalEvents = 1", &sink));
     trust(&mut agent, &dir, &certificate());
     agent.start();
-    agent.wait_until("it gives up", |agent| {
-        agent.log().contains("cannot be reached")
-    });
+    agent.wait_until_logged("cannot be reached");
     agent.terminate();
     assert_eq!(agent.books("c1").possible_repeats, 0);
 }
@@ -119,7 +117,7 @@ fn only_the_refused_lines_of_a_request_become_dead_letters() {
         &(server.properties() + "linesPerRequest = 50\nmaxRequestBytes = 160"),
     );
     assert_eq!(
-        bodies(&server),
+        server.lines(),
         [numbers(0..13), numbers(14..77), numbers(78..200)].concat()
     );
     assert_eq!(server.taken().iter().map(Vec::len).max(), Some(160));
@@ -141,7 +139,7 @@ fn a_stop_while_a_request_is_halved_keeps_what_was_done() {
     agent.wait_until("some have arrived", |_| server.count() >= 20);
     agent.terminate();
     let books = agent.books("c1");
-    assert_eq!(bodies(&server), numbers(0..books.delivered_events));
+    assert_eq!(server.lines(), numbers(0..books.delivered_events));
     assert_eq!(books.possible_repeats, 0);
 }
 
@@ -170,9 +168,7 @@ fn a_full_budget_of_dead_letters_holds_the_sink_up() {
     let config = counting("totalEvents = 10", &server.properties());
     let (mut agent, _dir) = agent(&format!("{config}a1.channels.c1.deadLetterCapacity = 3"));
     agent.start();
-    agent.wait_until("it names the budget", |agent| {
-        agent.log().contains("deadLetterCapacity is 3")
-    });
+    agent.wait_until_logged("deadLetterCapacity is 3");
     agent.terminate();
     let channel = agent.inspect().channel("c1");
     assert_eq!((channel.dead_letters, channel.pending_events), (3, 7));
@@ -251,15 +247,13 @@ fn https_delivers_only_to_a_server_that_is_trusted() {
     let (mut agent, dir) = agent(&counting("totalEvents = 3", &sink));
     trust(&mut agent, &dir, &certificate());
     agent.start();
-    agent.wait_until("it refuses", |agent| {
-        agent.log().contains("invalid peer certificate")
-    });
+    agent.wait_until_logged("invalid peer certificate");
     agent.terminate();
     assert_eq!(server.count(), 0);
 
     trust(&mut agent, &dir, &own);
     agent.drain();
-    assert_eq!(bodies(&server), numbers(0..3));
+    assert_eq!(server.lines(), numbers(0..3));
 }
 
 /// Nothing is lost, every repeat is counted, and no kill puts more than one claim in doubt.
