@@ -21,7 +21,7 @@ pub struct Batch {
     pub(super) lines: bool,
     /// The offset after each body's LF. For lines it is found only when somebody asks.
     pub(super) ends: OnceLock<Arc<[u32]>>,
-    pub(super) headers: BTreeMap<String, Column>,
+    pub(super) headers: Arc<BTreeMap<String, Column>>,
     pub(super) ingested_ms: u64,
 }
 
@@ -45,7 +45,7 @@ impl Batch {
             text,
             lines: true,
             ends: OnceLock::new(),
-            headers: BTreeMap::new(),
+            headers: Arc::default(),
             ingested_ms,
         }
     }
@@ -116,19 +116,19 @@ impl Batch {
     /// If `column` has a value per event but not as many as there are events.
     pub fn set_header(&mut self, name: impl Into<String>, column: Column) {
         assert!(column.fits(self.len));
-        self.headers.insert(name.into(), column);
+        Arc::make_mut(&mut self.headers).insert(name.into(), column);
     }
 
     /// Gives the header `from`, if there is one, the name `to`.
     pub fn rename_header(&mut self, from: &str, to: &str) {
-        if let Some(column) = self.headers.remove(from) {
+        if let Some(column) = Arc::make_mut(&mut self.headers).remove(from) {
             self.set_header(to, column);
         }
     }
 
     /// Removes the headers whose names `keep` refuses.
     pub fn retain_headers(&mut self, mut keep: impl FnMut(&str) -> bool) {
-        self.headers.retain(|name, _| keep(name));
+        Arc::make_mut(&mut self.headers).retain(|name, _| keep(name));
     }
 
     /// The events in `range`, sharing this batch's buffer.
@@ -208,9 +208,15 @@ impl Batch {
         pieces
     }
 
-    fn pick_headers(&self, at: impl Iterator<Item = usize> + Clone) -> BTreeMap<String, Column> {
+    fn pick_headers(
+        &self,
+        at: impl Iterator<Item = usize> + Clone,
+    ) -> Arc<BTreeMap<String, Column>> {
+        if self.is_uniform() {
+            return self.headers.clone();
+        }
         let pick = |(name, column): (&String, &Column)| (name.clone(), column.pick(at.clone()));
-        self.headers.iter().map(pick).collect()
+        Arc::new(self.headers.iter().map(pick).collect())
     }
 
     /// Where the event at `index` starts in `text`.

@@ -1,7 +1,7 @@
 //! Makes a batch from events that come one at a time.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::{Batch, Values};
 
@@ -104,8 +104,8 @@ impl BatchBuilder {
             len,
             lines: memchr::memchr_iter(b'\n', &self.text).count() == len,
             text: self.text.into(),
-            ends: OnceLock::from(std::sync::Arc::from(self.ends)),
-            headers: headers.collect(),
+            ends: OnceLock::from(Arc::from(self.ends)),
+            headers: Arc::new(headers.collect()),
             ingested_ms,
         }
     }

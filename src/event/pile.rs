@@ -15,7 +15,7 @@ const SMALL_BYTES: usize = 32 << 10;
 /// A batch has a cell for each event under each header name. It may have this many for each cell
 /// that is filled, beyond the first few; else events with names of their own cost quadratic memory.
 const CELLS_PER_VALUE: usize = 8;
-const FIRST_CELLS: usize = 4096;
+const FIRST_CELLS: usize = 1024;
 
 /// Events in order.
 #[derive(Default)]

@@ -14,7 +14,7 @@ struct Description {
     ingested_ms: u64,
     /// Left out where the LFs tell the same.
     ends: Option<Arc<[u32]>>,
-    headers: BTreeMap<String, Column>,
+    headers: Arc<BTreeMap<String, Column>>,
 }
 
 impl Batch {

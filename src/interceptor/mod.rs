@@ -56,6 +56,12 @@ pub trait Interceptor: Send + Sync {
     /// Gives the events that go on. Those that it cannot handle go into `rejected`.
     fn intercept(&self, batch: Batch, rejected: &mut Rejected) -> Passed;
 
+    /// Whether it works on each event and remembers none, so that the parts of a batch are best
+    /// put through it side by side.
+    fn suits_many_cores(&self) -> bool {
+        false
+    }
+
     /// Gets ready, before its source runs; after a failure it is called again. `signal` is
     /// stopped when the source is.
     fn start(&self, _signal: &Signal) -> Result<(), Failure> {

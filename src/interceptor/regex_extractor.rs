@@ -123,6 +123,10 @@ fn field(settings: &Settings) -> Result<Field, Invalid> {
 }
 
 impl Interceptor for RegexExtractor {
+    fn suits_many_cores(&self) -> bool {
+        true
+    }
+
     fn intercept(&self, mut batch: Batch, rejected: &mut Rejected) -> Passed {
         let mut groups = Groups::up_to(self.fields.len());
         let mut columns = Vec::from_iter(self.fields.iter().map(|_| Extracted::default()));

@@ -36,6 +36,10 @@ fn build(settings: &Settings) -> Result<Box<dyn Interceptor>, Invalid> {
 }
 
 impl Interceptor for RegexFilter {
+    fn suits_many_cores(&self) -> bool {
+        true
+    }
+
     fn intercept(&self, batch: Batch, rejected: &mut Rejected) -> Passed {
         let (mut kept, mut refusals) = (Vec::with_capacity(batch.len()), Refusals::default());
         for (index, event) in batch.events().enumerate() {

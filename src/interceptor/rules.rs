@@ -90,6 +90,10 @@ fn rule(name: &str, own: &Settings, all: &Settings) -> Result<Rule, Invalid> {
 }
 
 impl Interceptor for Rules {
+    fn suits_many_cores(&self) -> bool {
+        true
+    }
+
     fn intercept(&self, batch: Batch, rejected: &mut Rejected) -> Passed {
         let (mut values, mut refusals) = (Values::default(), Refusals::default());
         for (index, event) in batch.events().enumerate() {

@@ -48,6 +48,10 @@ fn build(settings: &Settings) -> Result<Box<dyn Interceptor>, Invalid> {
 }
 
 impl Interceptor for SearchReplace {
+    fn suits_many_cores(&self) -> bool {
+        true
+    }
+
     fn intercept(&self, batch: Batch, rejected: &mut Rejected) -> Passed {
         let (mut groups, mut out) = (self.replacement.groups(), Vec::new());
         let mut bodies = BatchBuilder::default();

@@ -84,6 +84,10 @@ fn field(text: &str) -> Result<Option<(Part, Quoting, usize)>, String> {
 }
 
 impl Interceptor for Template {
+    fn suits_many_cores(&self) -> bool {
+        true
+    }
+
     fn intercept(&self, batch: Batch, rejected: &mut Rejected) -> Passed {
         let columns = Vec::from_iter(self.parts.iter().map(|(part, _)| self.column(part, &batch)));
         let (mut bodies, mut refusals) = (BatchBuilder::default(), Refusals::default());

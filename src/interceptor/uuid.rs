@@ -29,6 +29,10 @@ struct Uuid {
 }
 
 impl Interceptor for Uuid {
+    fn suits_many_cores(&self) -> bool {
+        true
+    }
+
     fn intercept(&self, batch: Batch, _: &mut Rejected) -> Passed {
         let mut random = vec![[0; 16]; batch.len()];
         getrandom::fill(random.as_flattened_mut()).expect("the kernel gives random bytes");

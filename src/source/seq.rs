@@ -1,7 +1,5 @@
 //! The `seq` source: 0, 1, 2, ... at full speed, carrying on where it was after a restart.
 
-use std::io::Write;
-
 use wal::{FRAME_BYTES, codec};
 
 use super::{Guarantee, Intake, Put, Source, SourceError};
@@ -58,7 +56,10 @@ impl Source for Seq {
         while next < total {
             let end = total.min(next.saturating_add(per_put));
             let mut text = Vec::new();
-            (next..end).try_for_each(|number| writeln!(text, "{number}"))?;
+            for number in next..end {
+                text.extend(itoa::Buffer::new().format(number).as_bytes());
+                text.push(b'\n');
+            }
             next = end;
             intake.put(Put {
                 batches: vec![Batch::from_lines(text.into(), now_ms())],

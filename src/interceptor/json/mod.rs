@@ -122,6 +122,10 @@ impl Json {
 }
 
 impl Interceptor for Json {
+    fn suits_many_cores(&self) -> bool {
+        true
+    }
+
     fn intercept(&self, mut batch: Batch, rejected: &mut Rejected) -> Passed {
         let mut columns = vec![Values::default(); self.fields.len()];
         let (mut kept, mut refusals) = (Vec::with_capacity(batch.len()), Refusals::default());
@@ -158,6 +162,6 @@ impl Field {
         };
         let millis = format.read(text, zone);
         let millis = millis.ok_or_else(|| fault("no time by its `time.format`"))?;
-        Ok(Some(millis.to_string().into()))
+        Ok(Some(itoa::Buffer::new().format(millis).to_owned().into()))
     }
 }

@@ -3,9 +3,10 @@
 //! It is written here, not by an Avro library, because a claim needs the same bytes twice and
 //! blocks that are appended to a file without reading it.
 
-use std::io;
+use std::{io, mem};
 
 use bytes::Bytes;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Codec;
@@ -50,19 +51,31 @@ impl Container {
         put: impl Fn(Event, &mut Vec<u8>),
     ) -> io::Result<Vec<Bytes>> {
         let mut events = events.peekable();
-        let (mut parts, mut records, mut count) = (Vec::new(), Vec::new(), 0);
+        let (mut blocks, mut records, mut count) = (Vec::new(), Vec::new(), 0);
         while let Some(event) = events.next() {
             put(event, &mut records);
             count += 1;
             if records.len() >= self.block_bytes || events.peek().is_none() {
                 let next = Vec::with_capacity(events.peek().map_or(0, |_| records.len() * 9 / 8));
-                let data = self.codec.compress(std::mem::replace(&mut records, next))?;
-                let mut head = Vec::new();
-                put_length(std::mem::take(&mut count), &mut head);
-                put_length(data.len(), &mut head);
-                parts.extend([head, data, self.marker.to_vec()].map(Bytes::from));
+                blocks.push((mem::take(&mut count), mem::replace(&mut records, next)));
             }
         }
-        Ok(parts)
+        let block = |(count, records)| self.block(count, records);
+        let blocks: io::Result<Vec<_>> = match self.codec {
+            Codec::Null => blocks.into_iter().map(block).collect(),
+            _ => blocks.into_par_iter().map(block).collect(),
+        };
+        Ok(blocks?.into_flattened())
+    }
+
+    fn block(&self, count: usize, records: Vec<u8>) -> io::Result<[Bytes; 3]> {
+        let data = match self.codec {
+            Codec::Null => records,
+            codec => codec.compress(&records)?,
+        };
+        let mut head = Vec::new();
+        put_length(count, &mut head);
+        put_length(data.len(), &mut head);
+        Ok([head, data, self.marker.to_vec()].map(Bytes::from))
     }
 }

@@ -51,23 +51,23 @@ impl Codec {
     }
 
     /// The levels are those of Avro's Java library.
-    pub fn compress(self, data: Vec<u8>) -> io::Result<Vec<u8>> {
+    pub fn compress(self, data: &[u8]) -> io::Result<Vec<u8>> {
         match self {
-            Codec::Null => Ok(data),
+            Codec::Null => Ok(data.to_vec()),
             Codec::Deflate => {
                 let mut out = flate2::write::DeflateEncoder::new(Vec::new(), Default::default());
-                out.write_all(&data)?;
+                out.write_all(data)?;
                 out.finish()
             }
             Codec::Snappy => {
-                let mut out = snap::raw::Encoder::new().compress_vec(&data)?;
-                out.extend(crc32fast::hash(&data).to_be_bytes());
+                let mut out = snap::raw::Encoder::new().compress_vec(data)?;
+                out.extend(crc32fast::hash(data).to_be_bytes());
                 Ok(out)
             }
             #[cfg(feature = "codecs")]
             Codec::Bzip2 => {
                 let mut out = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::best());
-                out.write_all(&data)?;
+                out.write_all(data)?;
                 out.finish()
             }
             #[cfg(feature = "codecs")]
@@ -77,11 +77,11 @@ impl Codec {
                 let dictionary = &mut options.lzma_options.dict_size;
                 *dictionary = data.len().clamp(4096, *dictionary as usize) as u32;
                 let mut out = lzma_rust2::XzWriter::new(Vec::new(), options)?;
-                out.write_all(&data)?;
+                out.write_all(data)?;
                 out.finish()
             }
             #[cfg(feature = "codecs")]
-            Codec::Zstandard => zstd::bulk::compress(&data, 3),
+            Codec::Zstandard => zstd::bulk::compress(data, 3),
             #[cfg(not(feature = "codecs"))]
             _ => Err(io::Error::other(format!(
                 "this build has no {}",

@@ -155,7 +155,11 @@ impl Serializer {
             Serializer::Text {
                 append_newline: true,
             } => Ok(batches.map(|batch| batch.text().clone()).collect()),
-            _ => self.serialize_events(batches.flat_map(Batch::events)),
+            Serializer::AvroEvent(container) => container.blocks(batches.flat_map(Batch::events)),
+            _ => Ok(batches
+                .map(|batch| self.serialize_events(batch.events()))
+                .collect::<io::Result<Vec<_>>>()?
+                .concat()),
         }
     }
 

@@ -116,8 +116,8 @@ impl Codec {
                 out.write_all(data)?;
                 out.finish()
             }
-            Codec::Bzip2 => serializer::Codec::Bzip2.compress(data.to_vec()),
-            Codec::Zstandard => serializer::Codec::Zstandard.compress(data.to_vec()),
+            Codec::Bzip2 => serializer::Codec::Bzip2.compress(data),
+            Codec::Zstandard => serializer::Codec::Zstandard.compress(data),
             Codec::Snappy => blocks(data.chunks(BLOCK_BYTES), |raw| {
                 Ok(snap::raw::Encoder::new().compress_vec(raw)?)
             }),

@@ -25,8 +25,7 @@ pub fn compress(data: &[u8]) -> Vec<u8> {
             at += 1 + (at - written) / 32;
             continue;
         }
-        let pairs = data[earlier..].iter().zip(&data[at..]);
-        let len = pairs.take_while(|(a, b)| a == b).count();
+        let len = common_len(&data[earlier..], &data[at..]);
         put_literals(&data[written..at], &mut out);
         put_match(at - earlier, len, &mut out);
         at += len;
@@ -35,6 +34,19 @@ pub fn compress(data: &[u8]) -> Vec<u8> {
     put_literals(&data[written..], &mut out);
     out.extend(END);
     out
+}
+
+/// How far both start alike, compared a word at a time.
+fn common_len(earlier: &[u8], later: &[u8]) -> usize {
+    let mut len = 0;
+    for (a, b) in earlier.as_chunks().0.iter().zip(later.as_chunks().0) {
+        match u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b) {
+            0 => len += 8,
+            bits => return len + bits.trailing_zeros() as usize / 8,
+        }
+    }
+    let rest = earlier[len..].iter().zip(&later[len..]);
+    len + rest.take_while(|(a, b)| a == b).count()
 }
 
 fn put_literals(literals: &[u8], out: &mut Vec<u8>) {
