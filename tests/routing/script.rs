@@ -99,6 +99,34 @@ fn a_script_that_runs_away_costs_only_its_event() {
 }
 
 #[test]
+fn each_event_of_a_batch_has_its_own_time_and_its_own_fate() {
+    let code = "local n = tonumber(e.body)
+        if n == 300 then pcall(function() while true do end end) return false end
+        if n % 1000 == 7 then e.headers.x = 1 error('odd') end
+        if n % 500 == 1 then e.body ..= string.rep(' ', 70000) end
+        local x = 0 for i = 1, 2000 do x += i end";
+    let script = format!(
+        "type = script; timeout = 20; script = function intercept(e) {} end",
+        code.replace('\n', " ")
+    );
+    let source = format!("type = seq\ntotalEvents = 9000\n{}", chain(&[&script]));
+    let config = Config::new()
+        .source("r1", "c1", &source)
+        .channel("c1", "type = file");
+    let (mut agent, _dir) = crate::agent(&config);
+    agent.drain();
+    let number = |event: harness::Dumped| {
+        str::from_utf8(event.body.trim_ascii())
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+    };
+    let expected = Vec::from_iter((0..9000).filter(|&n| n != 300 && n % 1000 != 7));
+    assert!(Vec::from_iter(agent.dump().into_iter().map(number)) == expected);
+    assert_eq!(agent.inspect().channel("c1").dead_letters, 10);
+}
+
+#[test]
 fn a_full_memory_costs_only_an_event_that_fills_it_alone() {
     let script = "type = script; maxMemory = 4000000; timeout = 20000; script = kept = {} \
         function intercept(e) table.insert(kept, string.rep(#kept, tonumber(e.body))) end";

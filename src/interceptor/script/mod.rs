@@ -3,6 +3,7 @@
 //! Invariant: an event is dropped only if the script says so. Whatever else goes wrong with one
 //! makes it a dead letter, as it came.
 
+mod clock;
 mod events;
 mod json;
 mod sandbox;
@@ -16,7 +17,7 @@ use parking_lot::Mutex;
 use super::{Interceptor, Passed, Refusals, Rejected};
 use crate::channel::{Failure, Signal, Stopped};
 use crate::config::{Component, Invalid, Property, Settings};
-use crate::event::{Batch, Event, Pile};
+use crate::event::{Batch, Pile};
 use crate::retry::Throttle;
 use crate::text::printable;
 use sandbox::{Fault, Program, Sandbox};
@@ -122,15 +123,36 @@ impl Interceptor for Script {
         let mut state = self.state.lock();
         let (mut passed, mut refusals) = (Pile::default(), Refusals::default());
         passed.set_time(batch.ingested_ms());
-        for (index, event) in batch.events().enumerate() {
-            let Err(fault) = self.pass(&mut state, event, &mut passed) else {
+        passed.expect_bytes(batch.text().len());
+        let (mut next, mut restarted_at) = (0, None);
+        while next < batch.len() {
+            let (results, fault) = state
+                .sandbox
+                .call(&self.program, batch.events_in(next..batch.len()));
+            for (result, event) in
+                events::texts(&results, &[]).zip(batch.events_in(next..batch.len()))
+            {
+                if let Err(why) = events::unpack(result, event, &mut passed) {
+                    refusals.add(next, format!("{}: {why}", self.program.name));
+                }
+                next += 1;
+            }
+            let Some(mut fault) = fault.filter(|_| next < batch.len()) else {
                 continue;
             };
+            // What fills the memory may be left from earlier events, so this one gets a fresh sandbox.
+            if fault.is_memory && restarted_at.replace(next) != Some(next) {
+                match self.restart(&mut state, &fault) {
+                    Ok(()) => continue,
+                    Err(other) => fault = other,
+                }
+            }
             // A batch of such events would hold a stop or a reload up for minutes.
             if fault.is_limit && state.signal.is_stopped() {
                 return Err(Stopped.into());
             }
-            refusals.add(index, fault.text);
+            refusals.add(next, fault.text);
+            next += 1;
         }
         refusals.reject(&batch, rejected);
         Ok(passed.finish())
@@ -138,18 +160,11 @@ impl Interceptor for Script {
 }
 
 impl Script {
-    /// What fills the memory may be left from earlier events, so this one gets a fresh sandbox.
-    fn pass(&self, state: &mut State, event: Event, passed: &mut Pile) -> Result<(), Fault> {
-        match state.sandbox.call(&self.program, event, passed) {
-            Err(fault) if fault.is_memory => {
-                if state.restarts.allows(crate::event::now_ms()) {
-                    let text = printable(fault.text.as_bytes());
-                    tracing::warn!("{text}; it starts afresh, and forgets what it has kept");
-                }
-                state.sandbox = Sandbox::new(&self.program)?;
-                state.sandbox.call(&self.program, event, passed)
-            }
-            outcome => outcome,
+    fn restart(&self, state: &mut State, fault: &Fault) -> Result<(), Fault> {
+        if state.restarts.allows(crate::event::now_ms()) {
+            let text = printable(fault.text.as_bytes());
+            tracing::warn!("{text}; it starts afresh, and forgets what it has kept");
         }
+        Sandbox::new(&self.program).map(|fresh| state.sandbox = fresh)
     }
 }

@@ -1,28 +1,22 @@
 //! A Luau machine that can reach nothing outside itself, with limits on time and memory.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use mlua::chunk::ChunkMode;
-use mlua::debug::Debug;
-use mlua::{BString, Error, Function, Lua, LuaString, Value, Variadic, VmState};
-use rustix::time::{ClockId, clock_gettime};
+use mlua::{Buffer, Error, Function, Lua, Table, Value, Variadic};
 
+use super::clock::{Clock, Overdue};
 use super::{events, json};
-use crate::event::{Event, Pile};
+use crate::event::Event;
 use crate::text::printable;
 
 /// What the script is called within Luau, which would shorten a path.
-const CHUNK: &str = "script";
+pub const CHUNK: &str = "script";
 
 /// They load code, or reach into the environments of functions.
 const REMOVED: [&str; 4] = ["require", "loadstring", "getfenv", "setfenv"];
-
-/// Reading the clock is a system call, so it is done at every so many calls and rounds of a loop.
-const STEPS_PER_LOOK: u64 = 16;
 
 /// The script's own start may take this many times as long as an event.
 const START_FACTOR: u32 = 10;
@@ -40,11 +34,12 @@ pub struct Program {
 }
 
 pub struct Sandbox {
-    /// The script, as `driver.luau` wraps it.
-    step: Function,
-    /// A function does not keep its machine alive.
-    _lua: Lua,
+    /// The script, as `driver.luau` wraps it, and what that shares with us.
+    driver: Function,
+    progress: Buffer,
+    shared: Table,
     clock: Arc<Clock>,
+    lua: Lua,
 }
 
 /// Why a script failed.
@@ -56,46 +51,86 @@ pub struct Fault {
     pub is_memory: bool,
 }
 
-/// Counts processor time, so that a busy machine makes no dead letters. One thread uses it at a time.
-#[derive(Default)]
-struct Clock {
-    allowed_ns: AtomicU64,
-    steps: AtomicU64,
-    /// Set at the first look, which most calls end before.
-    deadline_ns: AtomicU64,
-    /// The line at which the time ran out; 0 while it has not.
-    overdue_at: AtomicU64,
-}
-
 impl Sandbox {
     /// Runs the script's top level.
     pub fn new(program: &Program) -> Result<Sandbox, Fault> {
-        let (lua, clock) = (Lua::new(), Arc::<Clock>::default());
-        let watch = clock.clone();
-        lua.set_interrupt(move |lua| watch.step(lua));
-        clock.wind(program.timeout.saturating_mul(START_FACTOR));
-        let step = clock.judge(program, load(&lua, program))?;
+        let lua = Lua::new();
+        let prepare = || {
+            let progress = lua.create_buffer([0; 8])?;
+            Ok((
+                Clock::new(&lua, progress.clone())?,
+                progress,
+                lua.create_table()?,
+            ))
+        };
+        let (clock, progress, shared) = prepare().map_err(|error| explain(program, &error))?;
+        let allowed = program.timeout.saturating_mul(START_FACTOR);
+        let (driver, overdue) = clock.watch(allowed, || load(&lua, program, &progress, &shared));
+        let driver = judge(program, allowed, overdue, driver)?;
         Ok(Sandbox {
-            step,
-            _lua: lua,
+            driver,
+            progress,
+            shared,
             clock,
+            lua,
         })
     }
 
-    /// Adds what the script makes of `event` to `passed`, or fails and adds nothing.
-    pub fn call(&self, program: &Program, event: Event, passed: &mut Pile) -> Result<(), Fault> {
-        self.clock.wind(program.timeout);
-        let headers = events::pack_headers(event);
-        let called = self
-            .step
-            .call((LuaString::wrap(event.body()), LuaString::wrap(headers)));
-        let packed: BString = self.clock.judge(program, called)?;
-        let added = events::unpack(&packed, passed).map_err(Error::runtime);
-        self.clock.judge(program, added)
+    /// Calls the script for the first few of `events`. Gives what it [made](events::texts) of each
+    /// that it finished, and the fault of the next if there is one.
+    pub fn call<'a>(
+        &self,
+        program: &Program,
+        events: impl Iterator<Item = Event<'a>>,
+    ) -> (Vec<u8>, Option<Fault>) {
+        let (packed, count) = events::pack(events);
+        self.progress.write_bytes(0, &[0; 8]);
+        let call = || {
+            self.driver
+                .call::<()>((self.lua.create_buffer(packed)?, count))
+        };
+        let (outcome, overdue) = self.clock.watch(program.timeout, call);
+        let fault = judge(program, program.timeout, overdue, outcome).err();
+        match self.results(overdue) {
+            Ok(results) => (results, fault),
+            Err(error) => (Vec::new(), Some(explain(program, &error))),
+        }
+    }
+
+    fn results(&self, overdue: Option<Overdue>) -> mlua::Result<Vec<u8>> {
+        let mut results = vec![0; u32::from_le_bytes(self.progress.read_bytes(4)) as usize];
+        if !results.is_empty() {
+            self.shared
+                .raw_get::<Buffer>(1)?
+                .cursor()
+                .read_exact(&mut results)?;
+        }
+        if let Some(overdue) = overdue {
+            let in_time = events::texts(&results, &[]).take(overdue.event);
+            results.truncate(in_time.map(|text| 4 + text.len()).sum());
+        }
+        Ok(results)
     }
 }
 
-fn load(lua: &Lua, program: &Program) -> mlua::Result<Function> {
+fn judge<T>(
+    program: &Program,
+    allowed: Duration,
+    overdue: Option<Overdue>,
+    outcome: mlua::Result<T>,
+) -> Result<T, Fault> {
+    let Some(Overdue { line, .. }) = overdue else {
+        return outcome.map_err(|error| explain(program, &error));
+    };
+    let (name, ms) = (&program.name, allowed.as_millis());
+    Err(Fault {
+        text: format!("{name}:{line}: it takes over {ms} ms; see `timeout`"),
+        is_limit: true,
+        is_memory: false,
+    })
+}
+
+fn load(lua: &Lua, program: &Program, progress: &Buffer, shared: &Table) -> mlua::Result<Function> {
     let globals = lua.globals();
     (REMOVED.into_iter()).try_for_each(|name| globals.raw_remove(name))?;
     globals.raw_set("print", lua.create_function(print)?)?;
@@ -104,7 +139,7 @@ fn load(lua: &Lua, program: &Program) -> mlua::Result<Function> {
     let driver: Function = lua
         .load(include_str!("driver.luau"))
         .set_name("=driver")
-        .eval()?;
+        .call((progress, shared))?;
     lua.set_memory_limit(program.max_memory.min(isize::MAX as usize))?;
     // Luau trusts bytecode, so the script is never taken for any.
     let chunk = lua.load(&program.text).set_mode(ChunkMode::Text);
@@ -127,64 +162,6 @@ fn print(_: &Lua, values: Variadic<Value>) -> mlua::Result<()> {
 
 fn shorten(text: &str) -> String {
     text.chars().take(SHOWN_CHARS).collect()
-}
-
-impl Clock {
-    fn wind(&self, allowed: Duration) {
-        let allowed_ns = allowed.as_nanos().try_into().unwrap_or(u64::MAX);
-        self.allowed_ns.store(allowed_ns, Relaxed);
-        for counter in [&self.steps, &self.deadline_ns, &self.overdue_at] {
-            counter.store(0, Relaxed);
-        }
-    }
-
-    /// Once the time is up every step fails, so that `pcall` is no way to go on.
-    fn step(&self, lua: &Lua) -> mlua::Result<VmState> {
-        let steps = self.steps.load(Relaxed) + 1;
-        self.steps.store(steps, Relaxed);
-        if steps.is_multiple_of(STEPS_PER_LOOK) && self.overdue_at.load(Relaxed) == 0 {
-            self.look(lua);
-        }
-        match self.overdue_at.load(Relaxed) {
-            0 => Ok(VmState::Continue),
-            _ => Err(Error::runtime("the time is up")),
-        }
-    }
-
-    fn look(&self, lua: &Lua) {
-        let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-        let now_ns = now.as_nanos() as u64;
-        match self.deadline_ns.load(Relaxed) {
-            0 => (self.deadline_ns).store(
-                now_ns.saturating_add(self.allowed_ns.load(Relaxed)),
-                Relaxed,
-            ),
-            deadline_ns if now_ns > deadline_ns => {
-                let line = |at: &Debug| {
-                    at.current_line()
-                        .filter(|_| at.source().short_src.as_deref() == Some(CHUNK))
-                };
-                let line = (0..8).find_map(|level| lua.inspect_stack(level, line)?);
-                self.overdue_at
-                    .store(line.unwrap_or(1).max(1) as u64, Relaxed);
-            }
-            _ => {}
-        }
-    }
-
-    /// A call that ran out of time has failed, even if it caught that.
-    fn judge<T>(&self, program: &Program, outcome: mlua::Result<T>) -> Result<T, Fault> {
-        let line = self.overdue_at.load(Relaxed);
-        if line == 0 {
-            return outcome.map_err(|error| explain(program, &error));
-        }
-        let (name, ms) = (&program.name, self.allowed_ns.load(Relaxed) / 1_000_000);
-        Err(Fault {
-            text: format!("{name}:{line}: it takes over {ms} ms; see `timeout`"),
-            is_limit: true,
-            is_memory: false,
-        })
-    }
 }
 
 fn explain(program: &Program, error: &Error) -> Fault {
