@@ -1,19 +1,19 @@
 //! A connection's address, and its stream with whatever is layered on it.
 
+mod deflate;
+
 use std::io;
 use std::net::IpAddr;
-use std::pin::Pin;
-use std::task::{Context, Poll};
+
 use std::time::Duration;
 
-use async_compression::Level;
-use async_compression::tokio::bufread::ZlibDecoder;
-use async_compression::tokio::write::ZlibEncoder;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::config::Value;
+
+pub use deflate::deflated;
 
 /// After this much silence the kernel asks whether the other host is still there.
 const KEEPALIVE: Duration = Duration::from_secs(300);
@@ -71,24 +71,6 @@ pub fn tune(socket: &TcpStream) {
 pub async fn write(stream: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
     stream.write_all(bytes).await?;
     stream.flush().await
-}
-
-/// One zlib stream in each direction of `stream`.
-pub fn deflated(stream: Stream, level: u8) -> Stream {
-    let (reader, writer) = tokio::io::split(stream);
-    Box::new(tokio::io::join(
-        ZlibDecoder::new(BufReader::new(reader.chain(Ended))),
-        ZlibEncoder::with_quality(writer, Level::Precise(level.into())),
-    ))
-}
-
-/// Follows a zlib stream, which nobody finishes. The decoder would take its end for damage.
-struct Ended;
-
-impl AsyncRead for Ended {
-    fn poll_read(self: Pin<&mut Self>, _: &mut Context, _: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into()))
-    }
 }
 
 /// The first byte of `stream`, and the stream with that byte still in it.
