@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 /// What to do with a request.
 pub enum Answer {
     Status(u16),
+    /// Take the events, say so, and then close the connection as if it had been idle too long.
+    OkAndClose,
     /// Take the events, and close the connection without a word.
     TakeAndClose,
     /// Say nothing, and leave the connection open.
@@ -95,7 +97,7 @@ fn serve(mut stream: BufReader<impl Read + Write>, state: &Mutex<State>) -> Opti
         state.heads.push(head);
         if matches!(
             answer,
-            Answer::Status(200..300) | Answer::TakeAndClose | Answer::Drip
+            Answer::Status(200..300) | Answer::OkAndClose | Answer::TakeAndClose | Answer::Drip
         ) {
             state.taken.push(body);
         }
@@ -111,6 +113,7 @@ fn serve(mut stream: BufReader<impl Read + Write>, state: &Mutex<State>) -> Opti
             Answer::Status(status) => send(&format!(
                 "HTTP/1.1 {status} X\r\nLocation: /moved\r\nContent-Length: 2\r\n\r\nok"
             ))?,
+            Answer::OkAndClose => return send("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"),
             Answer::TakeAndClose => return None,
             Answer::Hang => {}
             Answer::Drip => {

@@ -1,16 +1,17 @@
 //! Posts one request, within deadlines. Any part of the URL may be a secret, so no message has it.
 
 use std::error::Error;
-use std::io::Read;
+
 use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::blocking::Client;
+
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Proxy, StatusCode, Url, redirect};
+use reqwest::{Client, Proxy, StatusCode, Url, redirect};
 use rustls::ClientConfig;
+use tokio::runtime::{self, Runtime};
 
 use crate::config::{Declaration, Invalid, Property, Settings, Value};
 use crate::sink::Fault;
@@ -49,7 +50,7 @@ pub const PROPERTIES: [Declaration; 6] = [
 ];
 
 /// An answer's body is read only so that its connection can be used again.
-const DRAINED_BYTES: u64 = 64 << 10;
+const DRAINED_BYTES: usize = 64 << 10;
 
 struct HttpUrl(Url);
 
@@ -61,8 +62,10 @@ pub struct Endpoint {
     timeout: Duration,
     /// Plain HTTP has none, so that it works on a machine that has no certificates.
     tls: Option<tls::Client>,
-    /// Made at the first request, as it starts a thread, and again for renewed certificates.
+    /// Made at the first request, and again for renewed certificates.
     client: Option<(Client, Option<Arc<ClientConfig>>)>,
+    /// It runs on the sink's thread, and only during a request.
+    runtime: Option<Runtime>,
 }
 
 /// A request that got no status.
@@ -107,6 +110,7 @@ impl Endpoint {
             timeout: connect_timeout + millis(&REQUEST_TIMEOUT),
             tls: None,
             client: None,
+            runtime: None,
             url: settings.require(&ENDPOINT)?.0,
         };
         if endpoint.uses_tls() {
@@ -127,12 +131,29 @@ impl Endpoint {
             Some((client, made_with)) if address(made_with) == address(&tls) => client,
             _ => &self.client.insert((self.client(tls.as_deref())?, tls)).0,
         };
+        let runtime = match &self.runtime {
+            Some(runtime) => runtime,
+            None => self.runtime.insert(
+                runtime::Builder::new_current_thread()
+                    .enable_all()
+                    .build()?,
+            ),
+        };
         // A request's own timeout, unlike the client's, also covers the whole of the answer.
         let request = client.post(self.url.clone()).timeout(self.timeout);
-        let answer = request.body(body).send()?;
-        let status = answer.status();
-        let _ = std::io::copy(&mut answer.take(DRAINED_BYTES), &mut std::io::sink());
-        Ok(status)
+        runtime.block_on(async {
+            // The runtime polls its sockets at the first, and drops the connections that the server
+            // has closed at the second. A request on one of those would count as a possible repeat.
+            tokio::task::yield_now().await;
+            tokio::task::yield_now().await;
+            let (mut answer, mut drained) = (request.body(body).send().await?, 0);
+            while drained < DRAINED_BYTES
+                && let Ok(Some(chunk)) = answer.chunk().await
+            {
+                drained += chunk.len();
+            }
+            Ok(answer.status())
+        })
     }
 
     fn client(&self, tls: Option<&ClientConfig>) -> reqwest::Result<Client> {
@@ -152,6 +173,25 @@ impl Endpoint {
         match tls {
             Some(config) => builder.tls_backend_preconfigured(config.clone()).build(),
             None => builder.tls_certs_only([]).build(),
+        }
+    }
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        // A lookup of the name may still hang.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+impl From<std::io::Error> for Unanswered {
+    fn from(error: std::io::Error) -> Self {
+        Unanswered {
+            was_sent: false,
+            fault: Fault::of(&error),
+            why: error.to_string(),
         }
     }
 }

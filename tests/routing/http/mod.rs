@@ -82,6 +82,25 @@ fn a_lost_answer_repeats_one_event_and_counts_it() {
 }
 
 #[test]
+fn a_connection_that_the_server_closed_while_idle_is_no_possible_repeat() {
+    let (server, dir) = (Server::start(|_| Answer::OkAndClose), Scratch::new());
+    let mut input = TailedFile::create(dir.join("in/app.log"));
+    let config = Config::new()
+        .source("r1", "c1", &input.properties())
+        .channel("c1", "type = file")
+        .sink("k1", "c1", &server.properties());
+    let mut agent = Agent::new(BINARY, &dir, &config);
+    agent.start();
+    for number in 0..5 {
+        input.append(number..number + 1);
+        agent.wait_until_delivered("c1", number + 1);
+    }
+    agent.terminate();
+    agent.inspect().channel("c1").assert_delivered(5);
+    assert!(!agent.log().contains("cannot deliver"));
+}
+
+#[test]
 fn a_server_that_stalls_before_or_within_its_answer_meets_a_deadline() {
     let server = failing_at("1", [Answer::Hang, Answer::Drip]);
     let (agent, _dir) = drained(3, &(server.properties() + HASTY));
