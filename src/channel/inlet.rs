@@ -12,7 +12,7 @@ use super::{Channel, Counter, Meter, Recall, Receipt, Signal};
 use crate::event::Batch;
 
 /// What a source may have handed over that is not yet durable: enough to fill the next round
-/// while one is being synced.
+/// while one is being synced. On a slow disk, it is this times the [stride](wal::LogView::stride).
 const BUDGET_BYTES: usize = 8 << 20;
 
 /// What a put costs of the budget beyond its events.
@@ -151,8 +151,13 @@ impl Inlet {
             .iter()
             .map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len))
             .map(|bytes| bytes * POSITION_COPIES);
-        let cost =
-            (PUT_OVERHEAD_BYTES + batch_bytes + position_bytes.sum::<usize>()).min(BUDGET_BYTES);
+        let bytes = PUT_OVERHEAD_BYTES + batch_bytes + position_bytes.sum::<usize>();
+        let stride = self
+            .channels
+            .iter()
+            .map(|channel| channel.view().stride())
+            .max();
+        let cost = (bytes / stride.unwrap_or(1)).min(BUDGET_BYTES);
         let shares = self.shares(routed, positions);
         let budget = self.budget.clone().acquire_many_owned(cost as u32).await;
         let (promise, receipt) = promise(self.signal.clone());

@@ -93,7 +93,8 @@ pub trait Sink: Send {
 pub struct Appetite {
     /// Never more events than this.
     pub events: u64,
-    /// No further frame once there are this many bytes.
+    /// No further frame once there are this many bytes. The default is no limit of the sink's own,
+    /// and grows on a slow disk.
     pub bytes: usize,
     /// How many claims may be open. With two, one is being committed while the other is finished.
     pub claims: usize,

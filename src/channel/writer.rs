@@ -228,10 +228,11 @@ impl Writer {
                 }
             }
         }
-        next.keys()
-            .for_each(|&log| self.lanes[log].queue.announce(|_| {}));
+        // A wake takes a while, and a sender may be waiting for its answer.
         done.into_iter()
             .for_each(|(put, _)| put.promise.keep(durable));
+        next.keys()
+            .for_each(|&log| self.lanes[log].queue.announce(|_| {}));
     }
 
     /// A round holds all the books that were waiting for its logs.

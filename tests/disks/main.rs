@@ -7,5 +7,6 @@ mod hung_sink;
 mod loop_disk;
 mod power_cuts;
 mod remounts;
+mod slow_syncs;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_flume-wal");

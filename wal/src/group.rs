@@ -100,10 +100,15 @@ impl Group {
     fn run(&mut self, round: &Round, force_snapshot: bool) -> Result<Durable, Refusal> {
         self.void_failed_commits(round)?;
         let prepared = self.prepare(round, force_snapshot)?;
+        let began_ms = self.disk.ticks_ms();
         if let Err(refusal) = self.write_and_sync(&prepared) {
             round.keys().for_each(|&index| self.logs[index].doubt());
             return Err(refusal);
         }
+        let took_ms = self.disk.ticks_ms() - began_ms;
+        round
+            .keys()
+            .for_each(|&index| self.logs[index].view().timed(took_ms, false));
         let apply = |(index, prepared): (usize, _)| (index, self.logs[index].apply(prepared));
         let firsts = prepared.into_iter().map(apply).collect();
         Ok(Durable { firsts })

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 pub const BUFFER_BYTES: usize = crate::FRAME_BYTES + (64 << 10);
 
 /// Buffers kept for reuse; any more are unmapped when they are dropped.
-const KEPT: usize = 32;
+const KEPT: usize = 128;
 
 static FREE: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
 

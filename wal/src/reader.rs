@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
@@ -18,12 +19,18 @@ const PREFETCH_BYTES: u64 = 4 << 20;
 /// Failed reads in a row after which a block counts as damaged. Callers wait between tries.
 const READ_TRIES: u32 = 8;
 
+/// A disk on which no commit is faster than this is a slow one, and has this stride.
+const SLOW_COMMIT_MS: u64 = 8;
+const SLOW_STRIDE: usize = 4;
+
 /// A shared handle on a log.
 #[derive(Clone)]
 pub struct LogView {
     pub(crate) disk: Arc<dyn Disk>,
     pub(crate) dir: PathBuf,
     state: Arc<Mutex<State>>,
+    /// Whether every commit so far took [`SLOW_COMMIT_MS`], however small.
+    is_slow: Arc<AtomicBool>,
 }
 
 /// Fetches live events. It keeps one segment open, and is fastest going forward.
@@ -64,7 +71,29 @@ struct Indexed {
 impl LogView {
     pub(crate) fn new(disk: Arc<dyn Disk>, dir: PathBuf, state: State) -> LogView {
         let state = Arc::new(Mutex::new(state));
-        LogView { disk, dir, state }
+        LogView {
+            disk,
+            dir,
+            state,
+            is_slow: Arc::default(),
+        }
+    }
+
+    /// How many times the usual bytes should be under way, in a commit or a claim. A slow sync takes
+    /// its time whatever it covers, so it should cover more.
+    pub fn stride(&self) -> usize {
+        match self.is_slow.load(Ordering::Relaxed) {
+            true => SLOW_STRIDE,
+            false => 1,
+        }
+    }
+
+    /// Notes how long a commit took to be written and synced.
+    pub(crate) fn timed(&self, took_ms: u64, is_first: bool) {
+        if is_first || took_ms < SLOW_COMMIT_MS {
+            self.is_slow
+                .store(took_ms >= SLOW_COMMIT_MS, Ordering::Relaxed);
+        }
     }
 
     /// What is durable. The writer waits while this is held.

@@ -55,6 +55,8 @@ pub struct Delivery {
     reporter: Reporter,
     /// The usual size of the events that it took last.
     event_bytes: u64,
+    /// After it has taken all there was, and that was little.
+    gathers_until_ms: Option<u64>,
     /// When a stop no longer waits for replies.
     leaves_at_ms: Option<u64>,
     /// For the news of dead letters.
@@ -98,6 +100,7 @@ impl Delivery {
             awaits_since_ms: None,
             backoff: Backoff::default(),
             event_bytes: USUAL_EVENT_BYTES,
+            gathers_until_ms: None,
             leaves_at_ms: None,
             throttle: Throttle::default(),
         }
@@ -161,11 +164,16 @@ impl Delivery {
             .awaits_since_ms
             .unwrap_or_else(|| self.channel.disk().wall_ms());
         self.meter.busy_since(Some(began_ms));
-        let step = self.try_step(now, stopping, draining, draining || cramped);
-        let step = step.unwrap_or_else(|failure| {
-            self.fail(&failure);
-            Step::Again
-        });
+        let gathers_until = self.gathers_until(now);
+        let may_take = !stopping && gathers_until.is_none();
+        let step = match self.try_step(now, may_take, stopping, draining, draining || cramped) {
+            Ok(Step::Wait(until)) => Step::Wait(until.into_iter().chain(gathers_until).min()),
+            Ok(step) => step,
+            Err(failure) => {
+                self.fail(&failure);
+                Step::Again
+            }
+        };
         self.meter.busy_since(self.awaits_since_ms);
         step
     }
@@ -184,13 +192,14 @@ impl Delivery {
     fn try_step(
         &mut self,
         now: u64,
+        may_take: bool,
         stopping: bool,
         draining: bool,
         hurried: bool,
     ) -> Result<Step, Failure> {
         self.begin_durable_claims();
         let is_due = !stopping && self.sink.due_ms().is_some_and(|due| due <= now);
-        if !stopping && !is_due && self.stage_more(draining)? {
+        if may_take && !is_due && self.stage_more(draining)? {
             return Ok(Step::Again);
         }
         if let Some(first) = self.open.front() {
@@ -275,6 +284,8 @@ impl Delivery {
         if !events.is_empty() {
             self.meter.count_batch(&events, appetite);
             self.event_bytes = events.bytes() as u64 / events.numbers().count();
+            let is_last = events.bytes() < wal::FRAME_BYTES / 16 && !self.channel.has_ready();
+            self.gathers_until_ms = is_last.then_some(now + share::GATHER_MS);
             self.staged.extend(events.numbers().iter());
             self.flushed = false;
             self.seat.served(&**self.channel.disk());

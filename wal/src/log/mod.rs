@@ -30,6 +30,10 @@ pub(crate) use upkeep::Chore;
 /// Bytes between snapshots, as long as snapshots are small.
 const SNAPSHOT_SPACING: u64 = 4 << 20;
 
+/// After this many small commits in a row, this much is written ahead of the next.
+const TRICKLE_COMMITS: u64 = 8;
+const PRIMED_BYTES: u64 = 256 << 10;
+
 /// The writing end of a log.
 pub struct Log {
     view: LogView,
@@ -64,6 +68,9 @@ struct Active {
     /// Where the next commit starts.
     offset: u64,
     previous: Option<Place>,
+    /// The small commits in a row, and how far zeros were written ahead of them.
+    trickle: u64,
+    primed: u64,
 }
 
 /// A commit that is laid out for the active segment.
@@ -79,6 +86,18 @@ pub(crate) struct Prepared {
 impl Active {
     fn left(&self) -> u64 {
         self.bytes.saturating_sub(self.offset)
+    }
+
+    /// Zeros to follow a commit of events that goes up to `end`, if more small ones are likely.
+    /// The first write to an allocated block also changes the file system's own records, which
+    /// doubles the time of a small sync; this has many commits share that cost.
+    fn prime(&mut self, end: u64) -> Option<Bytes> {
+        let is_small = end - self.offset <= PRIMED_BYTES / 16;
+        self.trickle = if is_small { self.trickle + 1 } else { 0 };
+        (self.trickle > TRICKLE_COMMITS && end > self.primed).then(|| {
+            self.primed = self.bytes.clamp(end, end + PRIMED_BYTES);
+            vec![0; (self.primed - end) as usize].into()
+        })
     }
 }
 
@@ -128,7 +147,10 @@ impl Log {
             log.dispose(id, unsure);
         }
         log.free_segments();
+        // It syncs twice: the directory, and the commit.
+        let began_ms = disk.ticks_ms();
         log.reopen(changes)?;
+        log.view.timed((disk.ticks_ms() - began_ms) / 2, true);
         let _ = log.spares.fill_reserve();
         Ok(log)
     }
@@ -199,15 +221,16 @@ impl Log {
         record.segment_bytes = active.bytes;
         let encoded = Payload::new(0, [codec::encode(&record).into()]);
         let contents = contents(&encoded, snapshot.as_ref(), entry, record.appended.start);
-        let (parts, offset) = lay_out(active.id, active.offset, &contents);
+        let (mut parts, offset) = lay_out(active.id, active.offset, &contents);
+        let segment = active.id;
+        if purpose == Purpose::Events {
+            parts.extend(self.active.as_mut().and_then(|active| active.prime(offset)));
+        }
         Ok(Prepared {
             record,
             record_bytes: record_bytes as u64,
             parts,
-            end: Place {
-                segment: active.id,
-                offset,
-            },
+            end: Place { segment, offset },
             has_snapshot: snapshot.is_some(),
             is_empty: entry.is_empty(),
         })

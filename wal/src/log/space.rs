@@ -164,6 +164,8 @@ impl Log {
             path,
             bytes: spare.bytes,
             offset: 0,
+            trickle: 0,
+            primed: 0,
             previous: self.view.state().place,
         });
         Ok(())
@@ -178,10 +180,10 @@ impl Log {
 
     fn next_segment_bytes(&self) -> u64 {
         let busy = self.view.disk.ticks_ms() - self.rolled_ms < BUSY_MS;
-        let last = self.pace_bytes;
-        let by_pace = if busy { last * 4 } else { last / 2 };
+        let (last, stride) = (self.pace_bytes, self.view.stride() as u64);
+        let by_pace = if busy { last * 4 * stride } else { last / 2 };
         // Small enough against the limits that draining frees space long before the log is empty.
-        let largest = MAX_SEGMENT_BYTES
+        let largest = (MAX_SEGMENT_BYTES * stride)
             .min(self.limits.max_bytes.map_or(u64::MAX, |max| max / 8))
             .min(self.volume_bytes / 64);
         let bytes = by_pace.max(self.segment_file_bytes() / 32).min(largest);
