@@ -6,16 +6,18 @@ use std::{fs, io};
 
 use harness::{Agent, Readback, RolledFiles, holds_within};
 
-use crate::access_log::{self, LINE_BYTES};
+use crate::input::{self, Shape};
 use crate::shipper::{Shipper, Site, binary};
 use crate::table::{Table, megabytes};
 use crate::throughput::time_to_exit;
+
+const LINE_BYTES: u64 = Shape::Access.line_bytes();
 
 pub fn run(dir: &Path, gigabytes: f64) -> io::Result<Table> {
     let lines = ((gigabytes * 1e9) as u64 / LINE_BYTES).max(1);
     let site = Site::new(dir)?;
     eprintln!("backlog: writing {lines} lines");
-    access_log::append(&site.input, 0..lines)?.sync_all()?;
+    input::append(&site.input, 0..lines)?.sync_all()?;
     let bytes = fs::metadata(&site.input)?.len();
 
     eprintln!("backlog: the main job on the same file");
@@ -51,7 +53,7 @@ pub fn run(dir: &Path, gigabytes: f64) -> io::Result<Table> {
         "the drain ended with {}",
         exit.status
     );
-    access_log::tally(&output.files(), lines)?.assert_exact();
+    input::tally(&output.files(), lines)?.assert_exact();
 
     let title = format!(
         "Backlog: {lines} lines, {:.1} GB, after a kill",

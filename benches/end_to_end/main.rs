@@ -1,21 +1,19 @@
-//! Runs this agent, other log shippers and the disk's floor side by side, from file to file.
+//! Times this agent beside other log shippers and the floors that the machine sets.
 //!
 //! `cargo bench --bench end_to_end -- --help` lists the options.
 
-mod access_log;
 mod backlog;
-mod files;
-mod hdfs;
-mod interceptors;
-mod kafka;
+mod commands;
+mod flows;
+mod input;
+mod kafka_latency;
+mod many_files;
 mod monitoring;
-mod network;
 mod peers;
 mod quiet;
 mod shipper;
 mod table;
 mod throughput;
-mod tiers;
 
 use std::io;
 use std::path::PathBuf;
@@ -26,17 +24,17 @@ use tempfile::TempDir;
 use crate::peers::Peers;
 use crate::shipper::Shipper;
 
-/// Ships access-log lines from a file through a queue on disk to a file, and checks the output.
+/// Times flows from end to end, and checks their output.
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --bench end_to_end --")]
 struct Options {
     /// What to measure.
     #[arg(long, value_delimiter = ',', default_value = "throughput,quiet")]
     jobs: Vec<Job>,
-    /// Lines of about 190 bytes in the throughput job.
+    /// The usual size of a job, in lines of about 190 bytes.
     #[arg(long, default_value_t = 2_000_000, value_parser = clap::value_parser!(u64).range(1..))]
     lines: u64,
-    /// Rounds of the throughput job. The table shows medians.
+    /// Rounds of each job. The tables show medians.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
     runs: u64,
     /// Size of the backlog job. It needs twice this much free space.
@@ -47,6 +45,8 @@ struct Options {
     dir: PathBuf,
     #[command(flatten)]
     peers: Peers,
+    #[command(flatten)]
+    flows: flows::Choice,
     /// Set by `cargo bench`, and not by `cargo test --all-targets`.
     #[arg(long, hide = true)]
     bench: bool,
@@ -60,24 +60,15 @@ enum Job {
     Quiet,
     /// This agent's restart and drain after a kill with a large backlog.
     Backlog,
-    /// This agent's TAILDIR and spooldir on one file and on 2,000.
-    Files,
+    /// Every source, interceptor, selector, serializer, codec and sink. It needs Java, Maven, kcat,
+    /// curl, strace and micromamba.
+    Flows,
+    /// Every command, on a backlog.
+    Commands,
     /// This agent's TAILDIR on 50,000 quiet files.
     ManyFiles,
-    /// This agent's hdfs sink on the local disk.
-    HdfsLocal,
-    /// This agent's hdfs sink on a real HDFS, beside Hadoop's own client. It needs Java.
-    HdfsCluster,
-    /// This agent's throughput with interceptors.
-    Interceptors,
     /// This agent's throughput while its metrics are scraped.
     Monitoring,
-    /// This agent's network sources, beside its throughput from a file.
-    Network,
-    /// From a file through two of these agents to a file.
-    Tiers,
-    /// To and from Kafka, beside kcat.
-    Kafka,
     /// The time from appending a line until a consumer of Kafka has it.
     KafkaLatency,
 }
@@ -90,28 +81,24 @@ fn main() -> io::Result<()> {
     }
     std::fs::create_dir_all(&options.dir)?;
     let dir = TempDir::with_prefix_in("end-to-end-", options.dir.canonicalize()?)?;
-    let mut shippers = vec![Shipper::ours()];
-    shippers.extend(options.peers.available());
-    for job in options.jobs {
+    let (dir, lines, runs) = (dir.path(), options.lines, options.runs);
+    let shippers = || {
+        Vec::from_iter(
+            [Shipper::ours()]
+                .into_iter()
+                .chain(options.peers.available()),
+        )
+    };
+    for job in &options.jobs {
         let table = match job {
-            Job::Throughput => throughput::run(dir.path(), &shippers, options.lines, options.runs),
-            Job::Interceptors => throughput::run(
-                dir.path(),
-                &interceptors::shippers(),
-                options.lines,
-                options.runs,
-            ),
-            Job::Files => files::throughput(dir.path(), options.lines, options.runs),
-            Job::HdfsLocal => hdfs::local(dir.path(), options.lines, options.runs),
-            Job::HdfsCluster => hdfs::cluster(dir.path(), options.lines, options.runs),
-            Job::ManyFiles => files::quiet(dir.path()),
-            Job::Monitoring => monitoring::run(dir.path(), options.lines, options.runs),
-            Job::Quiet => quiet::run(dir.path(), &shippers),
-            Job::Network => network::run(dir.path(), options.lines, options.runs),
-            Job::Tiers => tiers::run(dir.path(), options.lines, options.runs),
-            Job::Kafka => kafka::throughput(dir.path(), options.lines, options.runs),
-            Job::KafkaLatency => kafka::latency(dir.path()),
-            Job::Backlog => backlog::run(dir.path(), options.backlog_gb),
+            Job::Throughput => throughput::run(dir, &shippers(), lines, runs),
+            Job::Quiet => quiet::run(dir, &shippers()),
+            Job::Backlog => backlog::run(dir, options.backlog_gb),
+            Job::Flows => flows::run(dir, &options.peers, &options.flows, lines, runs),
+            Job::Commands => commands::run(dir, lines),
+            Job::ManyFiles => many_files::run(dir),
+            Job::Monitoring => monitoring::run(dir, lines, runs),
+            Job::KafkaLatency => kafka_latency::run(dir),
         }?;
         println!("\n{table}");
     }

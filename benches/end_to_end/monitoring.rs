@@ -22,7 +22,7 @@ pub fn run(dir: &Path, lines: u64, rounds: u64) -> io::Result<Table> {
     let monitored = Shipper {
         name: "scraped 4 times a second",
         prepare: |program, site| {
-            let mut command = Shipper::agent(program, site, "")?;
+            let mut command = (Shipper::ours().prepare)(program, site)?;
             let options = [
                 "type=prometheus",
                 "bind=127.0.0.1",

@@ -1,5 +1,5 @@
-//! Other log shippers, each tuned for speed in its most durable mode. None of them syncs its
-//! output file, and none opens a network port here.
+//! Other log shippers: where they are, and the main job as each runs it, tuned for speed. None of
+//! them syncs its output file.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -25,31 +25,50 @@ pub struct Peers {
     /// rsyslog's binary.
     #[arg(long, default_value = "/usr/sbin/rsyslogd")]
     rsyslogd: PathBuf,
-    /// A directory with Flume's jars in lib/ [default: $FLUME_HOME]. `java` must be on the PATH.
-    #[arg(long)]
-    flume_home: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Peer {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Peer {
     FluentBit,
     FluentBitMemory,
     SyslogNg,
     Rsyslog,
+    /// Maven fetches it.
     Flume,
 }
+
+/// What Flume needs for Kafka, HDFS and xz.
+const MORE_JARS: [&str; 6] = [
+    "org.apache.flume.flume-ng-sinks:flume-ng-kafka-sink:1.11.0",
+    "org.apache.flume.flume-ng-sources:flume-kafka-source:1.11.0",
+    "org.apache.flume.flume-ng-channels:flume-kafka-channel:1.11.0",
+    "org.apache.hadoop:hadoop-client-api:3.4.1",
+    "org.apache.hadoop:hadoop-client-runtime:3.4.1",
+    "org.tukaani:xz:1.9",
+];
 
 impl Peers {
     /// The chosen peers that are there.
     pub fn available(&self) -> impl Iterator<Item = Shipper> {
-        self.peers.iter().filter_map(|&peer| self.find(peer))
-    }
-
-    fn find(&self, peer: Peer) -> Option<Shipper> {
-        let shipper = |name, option, program: Option<PathBuf>, prepare, max_lines| {
-            let Some(program) = program.and_then(|path| path.canonicalize().ok()) else {
-                eprintln!("{name}: skipped, as it was not found; give its path with {option}");
+        self.peers.iter().filter_map(|&peer| {
+            let (name, prepare): (_, fn(&Path, &Site) -> _) = match peer {
+                Peer::FluentBit => ("Fluent Bit, synced", fluent_bit_synced),
+                Peer::FluentBitMemory => ("Fluent Bit, memory only", fluent_bit_memory),
+                Peer::SyslogNg => ("syslog-ng, reliable", syslog_ng),
+                Peer::Rsyslog => ("rsyslog, synced", rsyslog),
+                Peer::Flume => ("Flume, file channel", flume),
+            };
+            let Some(program) = self.program(peer) else {
+                eprintln!(
+                    "{name}: skipped, as it was not found; --help tells how to give its path"
+                );
                 return None;
+            };
+            // rsyslog syncs twice for every line.
+            let max_lines = if peer == Peer::Rsyslog {
+                40_000
+            } else {
+                u64::MAX
             };
             Some(Shipper {
                 name,
@@ -57,60 +76,33 @@ impl Peers {
                 prepare,
                 drain_option: None,
                 max_lines,
-                takes_json: false,
             })
+        })
+    }
+
+    /// That of a peer that is chosen and is there. For Flume it is the directory of its jars.
+    pub fn program(&self, peer: Peer) -> Option<PathBuf> {
+        let program = match self.peers.contains(&peer).then_some(peer)? {
+            Peer::FluentBit | Peer::FluentBitMemory => on_path(&self.fluent_bit)?,
+            Peer::SyslogNg => self.syslog_ng_root.join("usr/sbin/syslog-ng"),
+            Peer::Rsyslog => on_path(&self.rsyslogd)?,
+            Peer::Flume => on_path("mvn".as_ref()).and_then(|_| flume_jars().ok())?,
         };
-        let all = u64::MAX;
-        match peer {
-            Peer::FluentBit => {
-                let program = on_path(&self.fluent_bit);
-                shipper(
-                    "Fluent Bit, synced",
-                    "--fluent-bit",
-                    program,
-                    fluent_bit_synced,
-                    all,
-                )
-            }
-            Peer::FluentBitMemory => {
-                let program = on_path(&self.fluent_bit);
-                shipper(
-                    "Fluent Bit, memory only",
-                    "--fluent-bit",
-                    program,
-                    fluent_bit_memory,
-                    all,
-                )
-            }
-            Peer::SyslogNg => {
-                let program = Some(self.syslog_ng_root.join("usr/sbin/syslog-ng"));
-                shipper(
-                    "syslog-ng, reliable",
-                    "--syslog-ng-root",
-                    program,
-                    syslog_ng,
-                    all,
-                )
-            }
-            // It syncs twice for every line.
-            Peer::Rsyslog => shipper(
-                "rsyslog, synced",
-                "--rsyslogd",
-                on_path(&self.rsyslogd),
-                rsyslog,
-                40_000,
-            ),
-            Peer::Flume => {
-                let home = self
-                    .flume_home
-                    .clone()
-                    .or(env::var_os("FLUME_HOME").map(Into::into));
-                let lib = on_path("java".as_ref())
-                    .and(home)
-                    .map(|home| home.join("lib"));
-                shipper("Flume, file channel", "--flume-home", lib, flume, all)
-            }
-        }
+        program.canonicalize().ok()
+    }
+}
+
+/// The directory of Flume's jars, which Maven fills at the first call.
+pub fn flume_jars() -> io::Result<PathBuf> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let peers = env::var_os("FLUME_WAL_PEERS").map_or(root.join("target/peers"), PathBuf::from);
+    let (home, mut fetch) = (
+        peers.join("flume-bench"),
+        Command::new(root.join("tests/peers/fetch-flume")),
+    );
+    match fetch.arg(&home).args(MORE_JARS).status()?.success() {
+        true => Ok(home.join("lib")),
+        false => Err(io::Error::other("Maven cannot fetch Flume")),
     }
 }
 
@@ -137,18 +129,39 @@ fn fluent_bit_memory(program: &Path, site: &Site) -> io::Result<Command> {
 }
 
 fn fluent_bit(program: &Path, site: &Site, service: &str, tail: &str) -> io::Result<Command> {
-    let (input, output) = (site.input.display(), site.output.display());
-    let tail = format!(
-        "name tail\npath {input}\nread_from_head true\nbuffer_chunk_size 1M\nbuffer_max_size 1M\n{tail}"
-    );
-    let file = format!(
-        "name file\nmatch *\npath {output}\nfile out.log\nformat template\ntemplate {{log}}\nworkers 1"
-    );
-    let sections = [("SERVICE", service), ("INPUT", &tail), ("OUTPUT", &file)]
-        .map(|(name, keys)| format!("[{name}]\n    {}\n", keys.replace('\n', "\n    ")));
+    let input = fluent_bit_tail(&site.input, "1M");
+    let output = fluent_bit_file(&site.output, "template\ntemplate {log}");
+    let config =
+        format!("[SERVICE]\n{service}\n[INPUT]\n{input}\n{tail}\n[OUTPUT]\n{output}\nmatch *");
     let mut command = Command::new(program);
-    command.arg("-c").arg(site.write_config(sections.concat())?);
+    command.arg("-c").arg(site.write_config(indented(&config))?);
     Ok(command)
+}
+
+pub fn fluent_bit_tail(path: &Path, buffer: &str) -> String {
+    format!(
+        "name tail\npath {}\nread_from_head true\nbuffer_chunk_size {buffer}\nbuffer_max_size 1M",
+        path.display()
+    )
+}
+
+pub fn fluent_bit_file(dir: &Path, format: &str) -> String {
+    format!(
+        "name file\npath {}\nfile out.log\nformat {format}\nworkers 1",
+        dir.display()
+    )
+}
+
+/// Sections and their keys, laid out as Fluent Bit wants them.
+pub fn indented(config: &str) -> String {
+    let lines = config
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty());
+    let indent = |line: &str| if line.starts_with('[') { "" } else { "    " };
+    lines
+        .map(|line| [indent(line), line, "\n"].concat())
+        .collect()
 }
 
 fn syslog_ng(program: &Path, site: &Site) -> io::Result<Command> {
@@ -214,9 +227,13 @@ ruleset(name="ship" queue.type="Disk" queue.filename="queue" queue.syncqueuefile
 input(type="imfile" file="{input}" tag="in" ruleset="ship" persistStateAfterSubmission="on")
 "#
     ))?;
+    Ok(rsyslog_command(program, &config))
+}
+
+pub fn rsyslog_command(program: &Path, config: &Path) -> Command {
     let mut command = Command::new(program);
     command.args(["-n", "-iNONE", "-f"]).arg(config);
-    Ok(command)
+    command
 }
 
 fn flume(lib: &Path, site: &Site) -> io::Result<Command> {
@@ -226,12 +243,23 @@ fn flume(lib: &Path, site: &Site) -> io::Result<Command> {
         &format!("dataDirs = {state}/data\ncheckpointDir = {state}/checkpoint"),
         "sink.batchSize = 1000\nsink.rollInterval = 0",
     ))?;
+    Ok(flume_command(
+        &lib.join("*").to_string_lossy(),
+        "256m",
+        &config,
+    ))
+}
+
+pub fn flume_command(classpath: &str, heap: &str, config: &Path) -> Command {
     let mut command = Command::new("java");
-    command
-        .args(["-Xmx256m", "-XX:+UseParallelGC", "-cp"])
-        .arg(lib.join("*"));
+    command.args([
+        &format!("-Xmx{heap}"),
+        "-XX:+UseParallelGC",
+        "-cp",
+        classpath,
+    ]);
     command
         .args(["org.apache.flume.node.Application", "-n", "a1", "-f"])
         .arg(config);
-    Ok(command)
+    command
 }

@@ -6,7 +6,7 @@ use std::{io, thread};
 
 use harness::Process;
 
-use crate::access_log;
+use crate::input;
 use crate::shipper::{Shipper, Site};
 use crate::table::{Table, megabytes, percentile};
 
@@ -39,7 +39,7 @@ pub fn run(dir: &Path, shippers: &[Shipper]) -> io::Result<Table> {
 }
 
 fn measure(site: &Site, shipper: &Shipper) -> io::Result<Vec<String>> {
-    access_log::append(&site.input, 0..1)?;
+    input::append(&site.input, 0..1)?;
     let mut command = shipper.command(site)?;
     let began = Instant::now();
     let mut process = Process::spawn(&mut command)?;
@@ -53,7 +53,7 @@ fn measure(site: &Site, shipper: &Shipper) -> io::Result<Vec<String>> {
     let idle_rss_bytes = process.rss_bytes();
 
     let delays = sample_delays(site, &mut process)?;
-    access_log::tally(&site.output_files(), 1 + delays.len() as u64)?.assert_exact();
+    input::tally(&site.output_files(), 1 + delays.len() as u64)?.assert_exact();
     let millis = |time: Duration| format!("{:.1}", time.as_secs_f64() * 1e3);
     Ok(vec![
         shipper.name.to_owned(),
@@ -74,7 +74,7 @@ fn sample_delays(site: &Site, process: &mut Process) -> io::Result<Vec<Duration>
         // Uneven gaps, so as not to fall in step with a shipper's timer.
         thread::sleep(Duration::from_micros(rng.u64(1_000..60_000)));
         let appended = Instant::now();
-        access_log::append(&site.input, number..number + 1)?;
+        input::append(&site.input, number..number + 1)?;
         site.wait_for_output(process, POLL)?;
         delays.push(appended.elapsed());
     }

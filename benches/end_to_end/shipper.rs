@@ -27,8 +27,6 @@ pub struct Shipper {
     pub drain_option: Option<&'static str>,
     /// A very slow shipper gets only the start of the input.
     pub max_lines: u64,
-    /// Whether its lines are JSON objects.
-    pub takes_json: bool,
 }
 
 impl Shipper {
@@ -37,16 +35,10 @@ impl Shipper {
         Self {
             name: "flume-wal",
             program: binary().into(),
-            prepare: |program, site| Self::agent(program, site, ""),
+            prepare: |program, site| site.agent(program, site.flume_config("", "", "")),
             drain_option: Some("--drain"),
             max_lines: u64::MAX,
-            takes_json: false,
         }
-    }
-
-    /// This agent's command line, with more properties for its source.
-    pub fn agent(program: &Path, site: &Site, source: &str) -> io::Result<Command> {
-        site.agent(program, site.flume_config(source, "", ""))
     }
 
     /// The command line, with all that it prints going to the site's log.
@@ -160,7 +152,7 @@ impl Site {
         io::Error::other(format!("the shipper {what}"))
     }
 
-    fn log_file(&self) -> PathBuf {
+    pub fn log_file(&self) -> PathBuf {
         self.dir.path().join("shipper.log")
     }
 }

@@ -10,18 +10,20 @@ use std::time::{Duration, Instant};
 
 use harness::{Exit, Faults, Process};
 
-use crate::access_log;
+use crate::input;
 use crate::shipper::{Shipper, Site};
 use crate::table::{Table, megabytes, percentile};
 
 const FLOOR: &str = "floor: two synced copies";
 
-pub struct Run {
-    pub lines: u64,
-    pub wall: Duration,
-    pub cpu: Duration,
-    pub peak_rss_bytes: u64,
-    pub faults: Faults,
+const MAX_BALLAST_BYTES: u64 = 2 << 30;
+
+struct Run {
+    lines: u64,
+    wall: Duration,
+    cpu: Duration,
+    peak_rss_bytes: u64,
+    faults: Faults,
 }
 
 pub fn run(dir: &Path, shippers: &[Shipper], lines: u64, rounds: u64) -> io::Result<Table> {
@@ -58,12 +60,11 @@ fn input_name(lines: u64) -> String {
     format!("{lines}.log")
 }
 
-pub fn measure(dir: &Path, shipper: Option<&Shipper>, lines: u64) -> io::Result<Run> {
+fn measure(dir: &Path, shipper: Option<&Shipper>, lines: u64) -> io::Result<Run> {
     let lines = shipper.map_or(lines, |shipper| shipper.max_lines.min(lines));
-    let is_json = shipper.is_some_and(|shipper| shipper.takes_json);
-    let input = dir.join(input_name(lines) + if is_json { ".json" } else { "" });
+    let input = dir.join(input_name(lines));
     if !input.exists() {
-        access_log::append_as(is_json, &input, 0..lines)?.sync_all()?;
+        input::append(&input, 0..lines)?.sync_all()?;
     }
     let site = Site::new(dir)?;
     fs::hard_link(&input, &site.input)?;
@@ -73,7 +74,7 @@ pub fn measure(dir: &Path, shipper: Option<&Shipper>, lines: u64) -> io::Result<
         Some(shipper) => ship(shipper, &site)?,
         None => copy_twice(&site)?,
     };
-    let tally = access_log::tally(&site.output_files(), lines)?;
+    let tally = input::tally(&site.output_files(), lines)?;
     if shipper.is_none_or(|shipper| shipper.drain_option.is_some()) {
         tally.assert_exact();
     }
@@ -92,8 +93,9 @@ pub fn level_the_ground(dir: &Path, bytes: u64) -> io::Result<()> {
     let mut ballast = tempfile::tempfile_in(dir)?;
     let dir = File::open(dir)?;
     rustix::fs::syncfs(&dir)?;
-    let block = vec![1; 1 << 16];
-    (0..bytes >> 16).try_for_each(|_| ballast.write_all(&block))
+    // Large writes take the same large pages as the contestants will.
+    let block = vec![1; 1 << 21];
+    (0..bytes.min(MAX_BALLAST_BYTES) >> 21).try_for_each(|_| ballast.write_all(&block))
 }
 
 /// A shipper that can drain is timed to its exit, any other until its output is complete.
@@ -110,14 +112,7 @@ fn ship(shipper: &Shipper, site: &Site) -> io::Result<(Duration, Exit)> {
 
 /// The least that a durable queue must do: write and sync every byte twice.
 fn copy_twice(site: &Site) -> io::Result<(Duration, Exit)> {
-    let copy = |from: &Path, to: &Path| {
-        let mut dd = Command::new("dd");
-        dd.args([
-            format!("if={}", from.display()),
-            format!("of={}", to.display()),
-        ]);
-        time_to_exit(dd.args(["bs=1M", "conv=fdatasync", "status=none"]), site)
-    };
+    let copy = |from: &Path, to: &Path| time_to_exit(Command::new("env").args(dd(from, to)), site);
     let queue = site.state.join("queue");
     let (first_wall, first) = copy(&site.input, &queue)?;
     let (second_wall, second) = copy(&queue, &site.output.join("out.log"))?;
@@ -128,6 +123,15 @@ fn copy_twice(site: &Site) -> io::Result<(Duration, Exit)> {
             ..second
         },
     ))
+}
+
+/// The words of a command that makes a synced copy.
+pub fn dd(from: &Path, to: &Path) -> [String; 6] {
+    let (from, to) = (
+        format!("if={}", from.display()),
+        format!("of={}", to.display()),
+    );
+    ["dd", &from, &to, "bs=1M", "conv=fdatasync", "status=none"].map(String::from)
 }
 
 pub fn time_to_exit(command: &mut Command, site: &Site) -> io::Result<(Duration, Exit)> {
@@ -171,6 +175,6 @@ fn row(name: &str, runs: &[Run], floor_events_per_second: f64) -> Vec<String> {
     ]
 }
 
-pub fn events_per_second(runs: &[Run]) -> f64 {
+fn events_per_second(runs: &[Run]) -> f64 {
     runs[0].lines as f64 / percentile(50, runs.iter().map(|run| run.wall)).as_secs_f64()
 }

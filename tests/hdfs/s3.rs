@@ -12,7 +12,7 @@ use reqwest::blocking::Client;
 use crate::flow::{self, Flow, NEVER_ROLLING, Place};
 use crate::{Server, Shared};
 
-static SEAWEED: Shared = Shared::new(&["s3", "--signed"]);
+static SEAWEED: Shared = Shared::new(&["s3"]);
 
 struct Bucket {
     server: Arc<Server>,
