@@ -62,6 +62,17 @@ pub fn descriptors() -> usize {
     *ALLOWED
 }
 
+/// Has threads share as many heaps as there are cores, up to eight. By default glibc gives nearly
+/// each thread its own, and as reloads replace the threads, each heap comes to keep megabytes.
+pub fn share_heaps() {
+    #[cfg(target_env = "gnu")]
+    if variable("MALLOC_ARENA_MAX").is_none() {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        // SAFETY: it takes two integers, and locks what it changes.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, cores.clamp(2, 8) as i32) };
+    }
+}
+
 /// The environment's variable `name`, unless it is empty.
 pub fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())

@@ -88,6 +88,7 @@ type Verdict = Result<bool, Failure>;
 
 /// Runs the process's command line, with the types in `registry`.
 pub fn main(registry: &Registry) -> ExitCode {
+    crate::machine::share_heaps();
     crate::source::run_guard_if_asked();
     let mut command = Arguments::parse().command;
     if let Command::Agent(agent::Arguments {
