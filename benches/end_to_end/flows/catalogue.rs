@@ -77,7 +77,8 @@ fn network() -> Vec<Flow> {
     let lone = |flow| Flow { slowness: 400, floor: Floor::Syncs, ..flow };
     vec![
         from("network/netcat", "netcat", Client::Stream),
-        Flow { slowness: 10, floor: Floor::Socket, rival: Rival::None, ..from("network/netcat, 1,000 waiting clients", "netcat", Client::Waiting(1000)) },
+        // Flume takes many seconds to accept so many at once.
+        Flow { slowness: 10, floor: Floor::Socket, suits_flume: false, rival: Rival::None, ..from("network/netcat, 1,000 waiting clients", "netcat", Client::Waiting(1000)) },
         lone(Flow { rival: Rival::None, ..from("network/netcat, one event at a time", "netcat", Client::Waiting(1)) }),
         udp(Flow { wrapping: MAIN.wrapping, rival: Rival::Rsyslog("imudp"), ..from("network/netcatudp", "netcatudp", Client::Datagrams) }),
         syslog("imptcp", from("network/syslogtcp", "syslogtcp", Client::Stream)),

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use harness::{Process, files_under, holds_within};
 
-use super::flow::{Client, Lanes, Rival, Sink, Source};
+use super::flow::{Lanes, Rival, Sink, Source};
 use super::ours::Output;
 use super::sockets::{self, queued_bytes};
 use super::steps::RIVAL_PARSERS;
@@ -47,7 +47,7 @@ pub fn flume(trial: &Trial, whole: Output) -> io::Result<Option<Duration>> {
         ),
         channel: format!(
             "type = memory\ncapacity = {}\ntransactionCapacity = {}\nkeep-alive = 30",
-            10 * batch,
+            (10 * batch).max(1000),
             batch.max(1000)
         ),
         // A sink waits for its batch to fill, so a slow source gets a small one.
@@ -266,12 +266,7 @@ fn time(
             let began = Instant::now();
             // It fails when the peer is stopped.
             scope.spawn(move || sockets::send(client, &text, port));
-            watch(
-                trial,
-                process,
-                whole,
-                (!matches!(client, Client::Waiting(2..))).then_some(began),
-            )
+            watch(trial, process, whole, Some(began))
         })
     } else {
         trial.level_the_ground()?;

@@ -123,6 +123,12 @@ impl Http {
         };
         let mut body = vec![0; number_after("content-length:").unwrap_or(0)];
         self.0.read_exact(&mut body)?;
+        // Jetty sends even an empty body in chunks.
+        while head.contains("transfer-encoding: chunked") && !body.ends_with(b"0\r\n\r\n") {
+            if self.0.read_until(b'\n', &mut body)? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
         let status = number_after("http/1.1").ok_or(io::ErrorKind::InvalidData)?;
         Ok((status as u16, String::from_utf8_lossy(&body).into_owned()))
     }
