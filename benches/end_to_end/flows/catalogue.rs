@@ -102,7 +102,8 @@ fn hops() -> Vec<Flow> {
         Flow { shape: Shape::Long, ..over("tiers/avro, 64 KB lines", AVRO) },
         Flow { steps: steps::UUID, rival: steps::RIVAL_UUID, ..over("tiers/avro, a UUID on each", AVRO) },
         over("tiers/avro, 50 ms round trip", Hop { round_trip_ms: 50, ..AVRO }),
-        Flow { suits_flume: false, ..over("tiers/avro, TLS", Hop { settings: "ssl = true", ..AVRO }) },
+        // Fluent Bit all but stops when it forwards over TLS.
+        Flow { rival: Rival::None, ..over("tiers/avro, TLS", Hop { settings: "ssl = true", ..AVRO }) },
         Flow { slowness: 2, floor: Floor::Codec(codecs::deflate), ..over("tiers/avro, deflate", Hop { settings: "compression-type = deflate", ..AVRO }) },
         Flow { suits_flume: false, rival: Rival::None, ..over("tiers/avro, 1,000 senders", Hop { senders: 1000, ..AVRO }) },
         over("tiers/thrift", Hop { kind: "thrift", ..AVRO }),

@@ -40,7 +40,7 @@ pub fn flume(trial: &Trial, whole: Output) -> io::Result<Option<Duration>> {
         "batch-size",
         "flumeBatchSize",
     ];
-    let tuning = Tuning {
+    let mut tuning = Tuning {
         source: format!(
             "batchSize = {}\nreadBufferSize = 65536",
             if is_generated { 1000 } else { batch }
@@ -56,6 +56,23 @@ pub fn flume(trial: &Trial, whole: Output) -> io::Result<Option<Duration>> {
             .concat()
             + "sink.rollInterval = 0",
     };
+    if trial
+        .flow
+        .hop
+        .is_some_and(|hop| hop.settings.contains("ssl"))
+    {
+        let store = trial.pem.with_extension("p12");
+        let mut openssl = Command::new("openssl");
+        openssl
+            .args(["pkcs12", "-export", "-passout", "pass:secret", "-in"])
+            .arg(&trial.pem);
+        trial.run(openssl.arg("-out").arg(&store))?;
+        tuning.source += &format!(
+            "\nkeystore = {}\nkeystore-type = PKCS12\nkeystore-password = secret",
+            store.display()
+        );
+        tuning.sink += "\ntrust-all-certs = true";
+    }
     let classpath = trial.bench.classpath()?;
     let command = |name, config: harness::Config| {
         let file = write(trial, name, &config.to_string())?;
@@ -91,7 +108,7 @@ pub fn other(trial: &Trial, whole: Output) -> io::Result<Option<(&'static str, D
 }
 
 fn fluent_bit(trial: &Trial, program: &Path, filters: &str) -> io::Result<Commands> {
-    let (flow, pem) = (trial.flow, trial.pem.display());
+    let flow = trial.flow;
     let parsers = write(trial, "parsers", &peers::indented(RIVAL_PARSERS))?;
     let command = |name, sections: String| {
         let service = format!(
@@ -124,20 +141,17 @@ fn fluent_bit(trial: &Trial, program: &Path, filters: &str) -> io::Result<Comman
     let Some(hop) = flow.hop else {
         return Ok((command("edge", inputs + &filters + &outputs)?, None));
     };
-    let (sending, receiving) = match hop.settings {
-        "" => ("", String::new()),
-        "ssl = true" => (
-            "tls on\ntls.verify off",
-            format!("tls on\ntls.verify off\ntls.crt_file {pem}\ntls.key_file {pem}"),
-        ),
-        _ => ("compress gzip", String::new()),
+    let packing = if hop.settings.contains("deflate") {
+        "compress gzip"
+    } else {
+        ""
     };
     let forward = format!(
-        "[OUTPUT]\nname forward\nmatch *\nhost 127.0.0.1\nport {}\n{sending}\n",
+        "[OUTPUT]\nname forward\nmatch *\nhost 127.0.0.1\nport {}\n{packing}\n",
         trial.collector()
     );
     let listen = format!(
-        "[INPUT]\nname forward\nlisten 127.0.0.1\nport {}\nbuffer_max_size 64M\n{receiving}\n",
+        "[INPUT]\nname forward\nlisten 127.0.0.1\nport {}\nbuffer_max_size 64M\n",
         trial.port
     );
     Ok((

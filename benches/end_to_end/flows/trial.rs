@@ -174,7 +174,12 @@ impl<'a> Trial<'a> {
     pub fn collector_config(&self, tuning: &Tuning) -> io::Result<Option<Config>> {
         let sink = format!("{}\n{}", self.sink(0)?, tuning.sink);
         Ok(self.flow.hop.map(|hop| {
-            let source = self.port.source(hop.kind) + &self.hop("keystore");
+            let source = format!(
+                "{}{}\n{}",
+                self.port.source(hop.kind),
+                self.hop("keystore"),
+                tuning.source
+            );
             let config = Config::new().source("r0", "c0", &source);
             config
                 .channel("c0", &tuning.channel)
