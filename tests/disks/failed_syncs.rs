@@ -3,8 +3,9 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::FileExt;
+use std::process::Command;
 
-use harness::{Agent, Flow, Setup, while_feeding};
+use harness::{Agent, Flow, Process, Readback, Setup, files_under, wait_until, while_feeding};
 use wal::disk::{Disk, Open, OsDisk};
 
 use crate::BINARY;
@@ -152,4 +153,46 @@ fn syncs_that_fail_now_and_then_cost_nothing_in_a_fan_out() {
         });
     });
     flow.finish(sent);
+}
+
+#[test]
+fn a_reload_does_not_wait_for_an_optional_channel_that_it_leaves_alone() {
+    let channels = &["type = file", "type = file"];
+    let mut flow = Flow::new(
+        BINARY,
+        Setup {
+            channels,
+            ..Setup::default()
+        },
+    );
+    let config = fs::read_to_string(flow.agent.config_file()).unwrap()
+        + "a1.sources.r1.selector.optional = c2\n";
+    flow.agent.configure(&config);
+    flow.agent.start_with(&["--no-reload-conf"]);
+    flow.input.append(0..10);
+    flow.wait_until_delivered(10);
+
+    let (log, messages) = (
+        flow.agent.data_dir().join("channels/c2"),
+        flow.dir.join("strace.stderr"),
+    );
+    let mut strace = Command::new("strace");
+    strace.args(["--follow-forks", "--inject=fsync,fdatasync:error=EIO"]);
+    for path in files_under(&log).into_iter().chain([log]) {
+        strace.arg("--trace-path").arg(path);
+    }
+    strace.arg(format!("--attach={}", flow.agent.process().id()));
+    let _tracer = Process::spawn(strace.stderr(File::create(&messages).unwrap())).unwrap();
+    wait_until("strace is attached", || {
+        fs::read_to_string(&messages).unwrap().contains("attached")
+    });
+    flow.input.append(10..20);
+    flow.agent.wait_until_logged("channel \"c2\" cannot commit");
+
+    flow.agent
+        .configure(&(config + "a1.sinks.k1.sink.rollInterval = 99\n"));
+    assert_eq!(flow.agent.run("reload", &[]).code, Some(0));
+    flow.input.append(20..30);
+    flow.agent.wait_until_delivered("c1", 30);
+    flow.output().tally(30).assert_exact();
 }

@@ -16,7 +16,7 @@ use super::opening::{FlumeLocks, Opening};
 use super::outline::{Kept, Outline};
 use super::task::{Alarm, Task};
 use super::{Home, Seek, Wiring};
-use crate::channel::{Channel, Delivery, Failure, Signal};
+use crate::channel::{Channel, Delivery, Failure, Signal, status};
 use crate::inspect::Probe;
 use crate::plan::Plan;
 use crate::takeover::FlumeChannel;
@@ -133,8 +133,17 @@ impl Running {
         if let Some((seek, store)) = seek.zip(self.store.lock().as_mut()) {
             seek.commit(&plan, store)?;
         }
-        // What the sinks that have stopped left in the books, their successors must see.
-        for channel in &self.channels {
+        // What the sinks and sources that have stopped left in the books, their successors must see.
+        // Other channels are not waited for, as the disk of one may be failing.
+        let has_changed = |channel: &&Channel| {
+            let run = status::run(&channel.view().state());
+            run.sinks.iter().any(|it| !kept.sinks.contains(&it.name))
+                || run
+                    .sources
+                    .iter()
+                    .any(|it| !kept.sources.contains(&it.name))
+        };
+        for channel in self.channels.iter().filter(has_changed) {
             channel.commit(Vec::new()).await?;
         }
         self.start(plan, &kept);
