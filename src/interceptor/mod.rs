@@ -44,6 +44,9 @@ pub const TYPES: &[Component<Box<dyn Interceptor>>] = &[
 /// No body grows once its batch has this size, so that no interceptor can use up the memory.
 const MAX_BATCH_BYTES: usize = 256 << 20;
 
+/// The same for an interceptor that gets a batch [in parts](Interceptor::suits_many_cores).
+const MAX_PART_BYTES: usize = MAX_BATCH_BYTES / 4;
+
 /// The events that go on, in order. A failure means "not now", and is no event's fault: the source
 /// waits, and the same batch comes again.
 pub type Passed = Result<Vec<Batch>, Failure>;

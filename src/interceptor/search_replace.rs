@@ -1,6 +1,6 @@
 //! The `search_replace` interceptor.
 
-use super::{Interceptor, MAX_BATCH_BYTES, Passed, Refusals, Rejected};
+use super::{Interceptor, MAX_PART_BYTES, Passed, Refusals, Rejected};
 use crate::charset::{BadBytes, Charset};
 use crate::config::{Component, Invalid, Property, Settings};
 use crate::event::{Batch, BatchBuilder, MAX_EVENT_BYTES};
@@ -58,7 +58,7 @@ impl Interceptor for SearchReplace {
         let mut refusals = Refusals::default();
         for (index, event) in batch.events().enumerate() {
             let body = event.body();
-            let room = if bodies.bytes() < MAX_BATCH_BYTES {
+            let room = if bodies.bytes() < MAX_PART_BYTES {
                 MAX_EVENT_BYTES
             } else {
                 0

@@ -1,6 +1,6 @@
 //! The `template` interceptor.
 
-use super::{Interceptor, MAX_BATCH_BYTES, Passed, Refusals, Rejected};
+use super::{Interceptor, MAX_PART_BYTES, Passed, Refusals, Rejected};
 use crate::config::{Component, Property, Value};
 use crate::escapes::{self, Clock};
 use crate::event::{Batch, BatchBuilder, Column, MAX_EVENT_BYTES, Values};
@@ -103,7 +103,7 @@ impl Interceptor for Template {
                     (_, value) => value.map(str::as_bytes),
                 };
                 quoting.write(value, &mut body)?;
-                let fits = body.len() <= MAX_EVENT_BYTES && bodies.bytes() < MAX_BATCH_BYTES;
+                let fits = body.len() <= MAX_EVENT_BYTES && bodies.bytes() < MAX_PART_BYTES;
                 fits.then_some(()).ok_or("the new body is too long")
             });
             if let Err(why) = written {

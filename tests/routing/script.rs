@@ -127,6 +127,27 @@ fn each_event_of_a_batch_has_its_own_time_and_its_own_fate() {
 }
 
 #[test]
+fn an_event_that_is_too_long_for_the_memory_fails_alone() {
+    let dir = Scratch::new();
+    let input = TailedFile::create(dir.join("in/a.log"));
+    let short = "short\n".repeat(300);
+    fs::write(
+        input.path(),
+        format!("{short}{}\n{short}", "x".repeat(700_000)),
+    )
+    .unwrap();
+    let script = chain(&["type = script; maxMemory = 1000000; script = function intercept(e) end"]);
+    let config = Config::new()
+        .source("r1", "c1", &(input.properties() + &script))
+        .channel("c1", "type = file");
+    let mut agent = Agent::new(BINARY, &dir, &config);
+    agent.drain();
+    let report = agent.inspect();
+    let channel = report.channel("c1");
+    assert_eq!((channel.pending_events, channel.dead_letters), (600, 1));
+}
+
+#[test]
 fn a_full_memory_costs_only_an_event_that_fills_it_alone() {
     let script = "type = script; maxMemory = 4000000; timeout = 20000; script = kept = {} \
         function intercept(e) table.insert(kept, string.rep(#kept, tonumber(e.body))) end";

@@ -10,7 +10,8 @@ use crate::interceptor::MAX_BATCH_BYTES;
 /// The length of a text that has no bytes, and stands for the body that the event came with.
 const SAME_BODY: u32 = u32::MAX;
 
-/// No further event crosses with this many bytes. They count against the script's memory.
+/// The most that crosses at once, as it counts against the script's memory. A longer event goes
+/// alone, and so is the only one to fail if there is no room for it.
 const ENOUGH_BYTES: usize = 32 << 10;
 
 /// The first few of `events`, and how many that is.
@@ -25,12 +26,12 @@ pub fn pack<'a>(events: impl Iterator<Item = Event<'a>>) -> (Vec<u8>, usize) {
         for text in event.headers().flat_map(<[&str; 2]>::from) {
             put(text.as_bytes(), &mut headers);
         }
+        if count > 0 && packed.len() + event.body().len() + headers.len() > ENOUGH_BYTES {
+            break;
+        }
         put(event.body(), &mut packed);
         put(&headers, &mut packed);
         count += 1;
-        if packed.len() >= ENOUGH_BYTES {
-            break;
-        }
     }
     (packed, count)
 }
