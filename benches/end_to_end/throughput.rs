@@ -90,6 +90,9 @@ fn measure(dir: &Path, shipper: Option<&Shipper>, lines: u64) -> io::Result<Run>
 /// Gives every run the same start: nothing left to write back, and free memory that has been
 /// touched. In a virtual machine the first touch of a page can cost more than the copy into it.
 pub fn level_the_ground(dir: &Path, bytes: u64) -> io::Result<()> {
+    // A child's peak memory includes what this process holds when it forks.
+    // SAFETY: it takes an integer, and locks what it changes.
+    unsafe { libc::malloc_trim(0) };
     let mut ballast = tempfile::tempfile_in(dir)?;
     let dir = File::open(dir)?;
     rustix::fs::syncfs(&dir)?;
