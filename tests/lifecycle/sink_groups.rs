@@ -77,6 +77,8 @@ fn failover_uses_the_highest_priority_that_works_and_goes_back() {
     assert_eq!([(); 5].map(|()| group.send()), [0; 5]);
     group.outputs[1].unblock();
     harness::wait_until("the preferred sink delivers again", || group.send() == 1);
+    // Its line shows before it is synced, and only then does the sink count as well again.
+    group.agent.wait_until_logged("resolved: sink \"k2\"");
     assert_eq!([(); 5].map(|()| group.send()), [1; 5]);
     group.agent.terminate();
     group.assert_exact();

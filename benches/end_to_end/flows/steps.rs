@@ -139,7 +139,7 @@ pub fn all() -> Vec<Flow> {
         own(Flow { slowness: 2, ..with("interceptor/script", SCRIPT, RIVAL_SCRIPT) }),
         Flow { rival: Rival::None, ..with("interceptor/a Java class", interceptor!("demo.Router$Builder"), "") },
         Flow { rival: Rival::FluentBit("[FILTER]\nname rewrite_tag\nmatch c0\nrule $log POST c1 false"), ..split("selector/multiplexing", MULTIPLEXING) },
-        // Flume takes this selector only by its class.
-        split("selector/load_balancing", "selector.type = org.apache.flume.channel.LoadBalancingChannelSelector"),
+        // Flume 1.11 has this selector, but drops a source that names it.
+        own(split("selector/load_balancing", "selector.type = load_balancing")),
     ]
 }
