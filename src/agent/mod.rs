@@ -4,6 +4,7 @@ mod amend;
 mod checkpoints;
 pub mod control;
 mod discovery;
+mod estate;
 mod home;
 mod opening;
 mod outline;

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use wal::Store;
 use wal::disk::Disk;
 
+use super::estate::Estate;
 use super::outline::Kept;
 use crate::channel::status::{Feed, Run};
 use crate::channel::{Channel, Committer, Delivery, Inlet, Seat, Signal};
 use crate::inspect::Lag;
 use crate::plan::{Plan, SourcePlan};
-use crate::source::{Intake, Saved, Source};
+use crate::source::{Intake, Source};
 
 /// The parts of an agent that are yet to be started.
 pub struct Wiring {
@@ -43,15 +44,12 @@ impl Wiring {
         disk: &Arc<dyn Disk>,
         draining: bool,
     ) -> Wiring {
+        let estate = Estate::of(&plan, store);
         let (committers, channels) = channels(kept, running, &plan, store, disk);
         for (index, channel) in channels.iter().enumerate() {
             channel.start(place_of(&plan, index), &kept.sources);
         }
 
-        let is_orphan = |owner: &str| plan.sources.iter().all(|source| source.owner() != owner);
-        let mut orphans = Vec::from_iter(store.newest_values(is_orphan));
-        orphans.sort_by_key(|(_, owned)| owned.epoch);
-        let left_behind = left_behind(&plan, store);
         let source = |plan: SourcePlan| {
             let own = plan.channels.iter().map(|&index| channels[index].clone());
             let inlet = Inlet::new(
@@ -60,15 +58,9 @@ impl Wiring {
                 plan.keepers(),
                 Signal::default(),
             );
-            let alike = orphans
-                .iter()
-                .filter(|(owner, _)| owner.starts_with(&plan.owner_prefix()));
-            let orphaned = alike.cloned().collect();
+            let (orphaned, left_behind) = (estate.orphans_for(&plan), estate.left_for(&plan));
             let intake = Intake::new(plan.name, inlet, plan.interceptors, plan.selector);
-            (
-                plan.source,
-                intake.with(orphaned, left_behind.clone(), draining),
-            )
+            (plan.source, intake.with(orphaned, left_behind, draining))
         };
         plan.sources
             .retain(|source| !kept.sources.contains(&source.name));
@@ -88,18 +80,6 @@ impl Wiring {
             channels,
         }
     }
-}
-
-/// What sources have stored about files that they no longer read.
-fn left_behind(plan: &Plan, store: &Store) -> Arc<[Saved]> {
-    let configured = |owner: &str| plan.sources.iter().find(|it| it.owner() == owner);
-    let has_taker = |owner: &str| plan.sources.iter().any(|it| it.owner() != owner);
-    let all = store.newest_values(|owner| owner.starts_with("source ") && has_taker(owner));
-    let left = |(owner, owned): (String, wal::Owned)| match configured(&owner) {
-        Some(plan) => plan.source.left_behind(owned.values),
-        None => owned.values,
-    };
-    all.into_iter().map(left).collect()
 }
 
 /// What the channel with this index lies between.

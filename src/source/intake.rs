@@ -1,7 +1,8 @@
 //! A source's view of the agent: its interceptors, its selector and its channels.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -42,7 +43,7 @@ pub struct Intake {
     interceptors: Chain,
     selector: Box<dyn Selector>,
     orphaned: Vec<(String, Owned)>,
-    left_behind: Arc<[Saved]>,
+    left_behind: Vec<Saved>,
     draining: bool,
     problems: Mutex<BTreeMap<String, Reporter>>,
     /// For the news of dropped events, and of rejected ones.
@@ -63,19 +64,19 @@ impl Intake {
             interceptors,
             selector,
             orphaned: Vec::new(),
-            left_behind: Arc::default(),
+            left_behind: Vec::new(),
             draining: false,
             problems: Mutex::default(),
             throttles: Mutex::default(),
         }
     }
 
-    /// Sets the states of sources of this type that are no longer configured, oldest first, and
+    /// Sets the states that this source may have had under another name, the likeliest last, and
     /// what [`left_behind`](Self::left_behind) and [`draining`](Self::draining) answer.
     pub fn with(
         self,
         orphaned: Vec<(String, Owned)>,
-        left_behind: Arc<[Saved]>,
+        left_behind: Vec<Saved>,
         draining: bool,
     ) -> Intake {
         Intake {
@@ -159,7 +160,12 @@ impl Intake {
     /// whether the state of a source of its type that is no longer configured is its own.
     pub fn resume(&self, is_former: impl Fn(&Saved) -> bool) -> Result<Saved, Stopped> {
         let own = self.inlet.saved();
-        if let Some(inherited) = inheritance(self.inlet.owner(), &own, &self.orphaned, is_former) {
+        let heritage = inheritance(self.inlet.owner(), &own, &self.orphaned, is_former);
+        if let Some((former, inherited)) = heritage {
+            tracing::info!(
+                "source {:?} goes on from all that {former:?} has stored",
+                self.name
+            );
             let dropped = own.values.into_keys().map(|key| (key, None));
             let taken = inherited.into_iter().map(|(key, value)| (key, Some(value)));
             return self.amend(Saved::new(), dropped.chain(taken).collect());
@@ -177,10 +183,18 @@ impl Intake {
         Ok(self.saved())
     }
 
-    /// What the agent's sources had [left behind](Source::left_behind) when this one was started.
-    /// One that is no longer configured has left all that it stored.
+    /// What sources that fed all its channels had [left behind](Source::left_behind) when this one
+    /// was started. One that is no longer configured has left all that it stored.
     pub fn left_behind(&self) -> &[Saved] {
         &self.left_behind
+    }
+
+    /// Logs that the file at `path` is read from where another source has left it.
+    pub(super) fn tell_of_takeover(&self, path: &Path, position: u64) {
+        tracing::info!(
+            "source {:?} takes over {path:?} at byte {position} from another source; `flume-wal offsets --reset` has it read whole",
+            self.name
+        );
     }
 
     /// Whether the agent is to ship what is there now, and exit.

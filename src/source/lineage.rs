@@ -11,16 +11,16 @@ const ANCESTORS: &str = "ancestors";
 
 type Ancestors = BTreeMap<String, Epoch>;
 
-/// The state that `owner`, whose own is `own`, should take over from one of `orphans`, oldest first.
+/// Which of `orphans` `owner`, whose own state is `own`, should take over from, and its state then.
 ///
-/// With none of its own it takes the newest that `is_former` recognises. Otherwise it takes only one
+/// With none of its own it takes the last that `is_former` recognises. Otherwise it takes only one
 /// that carries on its own as that is now: a source that ran beside it has other positions.
-pub fn inheritance(
+pub fn inheritance<'a>(
     owner: &str,
     own: &Owned,
-    orphans: &[(String, Owned)],
+    orphans: &'a [(String, Owned)],
     is_former: impl Fn(&Saved) -> bool,
-) -> Option<Saved> {
+) -> Option<(&'a str, Saved)> {
     let is_heritage = |orphan: &Owned| match own.values.is_empty() {
         true => is_former(&orphan.values),
         false => ancestors(orphan).get(owner) == Some(&own.epoch),
@@ -33,7 +33,7 @@ pub fn inheritance(
     ancestors.insert(name.clone(), orphan.epoch);
     let mut values = orphan.values.clone();
     values.insert(ANCESTORS.into(), codec::encode(&ancestors));
-    Some(values)
+    Some((name, values))
 }
 
 /// What the source itself has stored.
@@ -65,6 +65,7 @@ mod tests {
     fn a_source_takes_over_from_its_heirs_but_not_from_one_that_ran_beside_it() {
         let take = |owner, own: &Owned, from: &str, orphan: &Owned| {
             inheritance(owner, own, &[(from.into(), orphan.clone())], |_| true)
+                .map(|(_, values)| values)
         };
         let a = at(1, Saved::new());
         let b = at(2, take("b", &Owned::default(), "a", &a).unwrap());

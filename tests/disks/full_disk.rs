@@ -148,3 +148,21 @@ fn a_sink_disk_that_fills_mid_line_leaves_no_half_line_and_no_repeat() {
         );
     }
 }
+
+#[test]
+fn a_sink_that_runs_as_root_uses_the_blocks_that_are_kept_for_root() {
+    let disk = LoopDisk::reserving(20, 32);
+    let mut flow = Flow::new(
+        BINARY,
+        Setup {
+            output_disk: Some(&disk),
+            ..Setup::default()
+        },
+    );
+    disk.fill();
+    disk.free(2 << 20);
+    assert_eq!(disk.free_bytes(), 0);
+    flow.input.append(0..100);
+    flow.agent.start();
+    flow.finish(100);
+}

@@ -27,14 +27,19 @@ impl LoopDisk {
     /// Mounts a new file system. No blocks are reserved for root, so that the
     /// agent finds it full when any other user would.
     pub fn new(megabytes: u64) -> Self {
+        Self::reserving(0, megabytes)
+    }
+
+    /// One of which only root may use the last `percent`.
+    pub fn reserving(percent: u8, megabytes: u64) -> Self {
         enter_private_mount_namespace();
-        Self::with_image_in(None, megabytes)
+        Self::with_image_in(None, percent, megabytes)
     }
 
     /// A thinly provisioned disk: while `pool` is full, writing back to a block that was never
     /// used fails, as it would on a failing device.
     pub fn thin(pool: &LoopDisk, megabytes: u64) -> Self {
-        let disk = Self::with_image_in(Some(pool), megabytes);
+        let disk = Self::with_image_in(Some(pool), 0, megabytes);
         // The journal and the tables get their blocks now, so that only data can fail.
         output_of(
             Command::new("fallocate")
@@ -45,7 +50,7 @@ impl LoopDisk {
         disk
     }
 
-    fn with_image_in(pool: Option<&Path>, megabytes: u64) -> Self {
+    fn with_image_in(pool: Option<&Path>, reserved_percent: u8, megabytes: u64) -> Self {
         let dir = Scratch::new();
         let mount_point = dir.join("disk");
         fs::create_dir(&mount_point).unwrap();
@@ -60,7 +65,8 @@ impl LoopDisk {
             .unwrap();
         output_of(
             Command::new("mkfs.ext4")
-                .args(["-q", "-m", "0", "-b", "4096", "-E", "lazy_itable_init=0"])
+                .args(["-q", "-b", "4096", "-E", "lazy_itable_init=0", "-m"])
+                .arg(reserved_percent.to_string())
                 .arg(&image),
         );
         let disk = Self {

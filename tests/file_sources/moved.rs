@@ -1,5 +1,7 @@
 //! An edit of the configuration moves files from one source to another.
 
+use std::collections::BTreeSet;
+
 use harness::Config;
 
 use crate::site::Site;
@@ -62,14 +64,139 @@ fn a_source_skips_nothing_that_another_has_read_beside_it() {
 
 #[test]
 fn a_half_read_spooled_file_goes_on_under_another_source() {
-    let mut site = Site::new("type = seq");
-    let [x, y] = ["x", "y"].map(|dir| format!("type = spooldir\nspoolDir = IN/{dir}"));
-    site.append("x/a", b"1\n\xff2\n");
-    site.append("y/.keep", "");
+    let (mut site, [x, y]) = half_spooled();
     drain(&mut site, &[("r1", &x)]);
     drain(
         &mut site,
         &[("r1", &y), ("r2", &(x + "\ndecodeErrorPolicy = IGNORE"))],
     );
     assert_eq!(site.lines(), ["1", "2"]);
+}
+
+/// Runs `sources` to their end, each as its name, its channels and its properties, and tells how
+/// many events `channel` has ever had.
+fn accepted(site: &mut Site, sources: &[(&str, &str, &str)], channel: &str) -> u64 {
+    let input = format!("{}/", site.input.display());
+    let mut config = Config::new();
+    for name in BTreeSet::from_iter(sources.iter().flat_map(|it| it.1.split(' '))) {
+        config =
+            config
+                .channel(name, "type = file")
+                .sink(&format!("to-{name}"), name, "type = null");
+    }
+    for (name, channels, source) in sources {
+        config = config.source(name, channels, &source.replace("IN/", &input));
+    }
+    site.agent.configure(&config);
+    site.agent.drain();
+    site.agent.books(channel).accepted_events
+}
+
+#[test]
+fn a_channel_gets_all_of_a_log_that_a_removed_source_has_sent_elsewhere() {
+    let [a, b, both] = ["a", "b", "[ab]"].map(taildir);
+    let endings: [(&[(&str, &str, &str)], _, _); 3] = [
+        (&[("r1", "c1", &both)], "c1", 110),
+        (&[("r1", "c1", &a), ("r9", "c1", &b)], "c1", 110),
+        (&[("r1", "c1", &a), ("r9", "c9", &b)], "c9", 110),
+    ];
+    for (sources, channel, lines) in endings {
+        let mut site = Site::new("type = seq");
+        site.log("b", 0..100);
+        accepted(&mut site, &[("r1", "c1", &a), ("debug", "c2", &b)], "c2");
+        accepted(&mut site, &[("r1", "c1", &a)], "c1");
+        site.log("b", 100..110);
+        assert_eq!(accepted(&mut site, sources, channel), lines, "{sources:?}");
+    }
+}
+
+#[test]
+fn a_source_that_comes_back_reads_what_went_to_another_channel_meanwhile() {
+    let [old, new] = [".*log", ".*[.]log"].map(taildir);
+    for back in [("r2", "c2", &*new), ("r9", "c2", &old)] {
+        let mut site = Site::new("type = seq");
+        site.log("a.log", 0..100);
+        accepted(&mut site, &[("r1", "c1", &old), ("r2", "c2", &old)], "c2");
+        site.log("b.log", 100..200);
+        accepted(&mut site, &[("r1", "c1", &old)], "c1");
+        assert_eq!(accepted(&mut site, &[back], "c2"), 200, "{back:?}");
+    }
+}
+
+#[test]
+fn of_two_sources_that_took_a_log_from_a_third_neither_skips_what_the_other_has_read() {
+    let [a, wide] = ["a", "[a]"].map(taildir);
+    for (first, other, lines) in [("c2 c3", "c3", 110), ("c2", "c2", 210)] {
+        let mut site = Site::new("type = seq");
+        site.log("a", 0..10);
+        accepted(&mut site, &[("r1", first, &wide)], "c2");
+        let (r2, r3) = (("r2", "c2", &*a), ("r3", other, &*a));
+        assert_eq!(accepted(&mut site, &[r2, r3], "c2"), 10);
+        assert!(site.agent.log().contains("/a\" at byte "));
+        site.log("a", 10..110);
+        accepted(&mut site, &[r3], other);
+        assert_eq!(accepted(&mut site, &[r2], "c2"), lines);
+    }
+}
+
+#[test]
+fn a_source_that_is_renamed_with_its_channel_goes_on_and_can_be_renamed_back() {
+    let mut site = Site::new("type = seq");
+    let [a, b] = ["a", "b"].map(taildir);
+    for (step, source, channel, lines) in [
+        (0, "r1", "c1", 10),
+        (1, "r2", "c2", 10),
+        (2, "r1", "c1", 20),
+    ] {
+        site.log("a", step * 10..step * 10 + 10);
+        let sources = [(source, channel, &*a), ("other", "c0", &b)];
+        assert_eq!(accepted(&mut site, &sources, channel), lines);
+    }
+}
+
+/// Sources for two spool directories. The first has a file whose second line stops a strict one.
+fn half_spooled() -> (Site, [String; 2]) {
+    let site = Site::new("type = seq");
+    site.append("x/a", b"1\n\xff2\n");
+    site.append("y/.keep", "");
+    (
+        site,
+        ["x", "y"].map(|dir| format!("type = spooldir\nspoolDir = IN/{dir}")),
+    )
+}
+
+#[test]
+fn a_half_read_spooled_file_is_read_whole_for_another_channel() {
+    let (mut site, [x, y]) = half_spooled();
+    assert_eq!(accepted(&mut site, &[("r1", "c1", &x)], "c1"), 1);
+    let lenient = x + "\ndecodeErrorPolicy = IGNORE";
+    assert_eq!(
+        accepted(&mut site, &[("r1", "c1", &y), ("r2", "c2", &lenient)], "c2"),
+        2
+    );
+}
+
+#[test]
+fn a_spooled_file_that_changes_hands_twice_goes_on_from_the_furthest_position_or_one_that_is_set() {
+    for (last, is_reset) in [("r1", false), ("r3", false), ("r1", true)] {
+        let (mut site, [x, y]) = half_spooled();
+        // UTF-8 stops before the second line, and Greek before the third.
+        std::fs::write(site.path("x/a"), b"1\n\xe12\n\xff3\n").unwrap();
+        let (greek, lenient) = (
+            format!("{x}\ninputCharset = windows-1253"),
+            format!("{x}\ndecodeErrorPolicy = IGNORE"),
+        );
+        assert_eq!(accepted(&mut site, &[("r1", "c1", &x)], "c1"), 1);
+        assert_eq!(
+            accepted(&mut site, &[("r1", "c1", &y), ("r2", "c1", &greek)], "c1"),
+            2
+        );
+        if is_reset {
+            accepted(&mut site, &[("r1", "c1", &x), ("r2", "c1", &y)], "c1");
+            let path = site.path("x/a").display().to_string();
+            assert_eq!(site.agent.run("offsets", &["--reset", &path]).code, Some(0));
+        }
+        let lines = accepted(&mut site, &[(last, "c1", &lenient), ("r2", "c1", &y)], "c1");
+        assert_eq!(lines, if is_reset { 5 } else { 3 }, "{last}");
+    }
 }

@@ -119,8 +119,7 @@ fn a_header_that_names_a_file_makes_a_dead_letter() {
 
 /// A flow that may not write `directory`, to which it gives `mode`.
 fn shut_out<'a>(out: &'a Local, directory: &str, mode: u32, path: &str) -> Flow<'a> {
-    fs::create_dir_all(out.path(directory)).unwrap();
-    fs::set_permissions(out.path(directory), fs::Permissions::from_mode(mode)).unwrap();
+    set_mode(out, directory, mode);
     let sink = format!("{NEVER_ROLLING}hdfs.path = {path}");
     let mut flow = Flow::with(out, BY_DIGIT, "", &sink);
     if rustix::process::geteuid().is_root() {
@@ -145,7 +144,7 @@ fn a_directory_that_headers_choose_and_that_may_not_be_written_holds_up_no_other
         let told = "/out/5, where no file can be made: permission denied";
         assert!(flow.agent.log().contains(told));
 
-        fs::set_permissions(out.path("5"), fs::Permissions::from_mode(0o755)).unwrap();
+        set_mode(&out, "5", 0o755);
         assert_eq!(flow.agent.run("requeue", &[]).code, Some(0));
         flow.agent.drain();
         flow.assert_exact();
@@ -165,6 +164,50 @@ fn a_directory_that_no_header_chooses_and_that_may_not_be_written_makes_no_dead_
         flow.agent.wait_until("it fails", has_failed);
         assert_eq!(flow.agent.inspect().channel("c1").dead_letters, 0);
     }
+}
+
+fn set_mode(out: &Local, directory: &str, mode: u32) {
+    fs::create_dir_all(out.path(directory)).unwrap();
+    fs::set_permissions(out.path(directory), fs::Permissions::from_mode(mode)).unwrap();
+}
+
+#[test]
+fn a_refusal_that_passes_or_is_for_every_directory_makes_no_dead_letter() {
+    for shut in [0..10, 5..6] {
+        let out = Local::default();
+        let set_all = |mode| {
+            shut.clone()
+                .for_each(|it| set_mode(&out, &it.to_string(), mode))
+        };
+        let mut flow = shut_out(&out, "5", 0o555, "~/%{digit}");
+        set_all(0o555);
+        flow.agent.start();
+        flow.agent.wait_until_logged("Permission denied");
+        set_all(0o755);
+        flow.agent.terminate();
+        flow.agent.drain();
+        flow.assert_exact();
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_after_its_rename_was_refused_is_written_anew() {
+    let out = Local::default();
+    let mut flow = shut_out(&out, "", 0o755, "~/\nhdfs.rollCount = 101");
+    flow.agent.start();
+    flow.wait_until_shown();
+    set_mode(&out, "", 0o555);
+    flow.send(1);
+    flow.agent.wait_until_logged("cannot finish");
+    flow.agent.terminate();
+    let cut = out.unfinished();
+    let file = fs::File::options().write(true).open(out.path(&cut[0]));
+    file.unwrap().set_len(95).unwrap();
+    set_mode(&out, "", 0o755);
+    flow.agent.drain();
+    assert_eq!(out.unfinished(), cut, "it may be another writer's");
+    out.remove(&cut);
+    flow.assert_exact();
 }
 
 #[test]

@@ -151,10 +151,7 @@ impl Sink for FileRoll {
         // Failing before the claim leaves the events free to go to another sink. No space is taken
         // yet: with no claim on record, nothing would fill it or give it back after a kill.
         let needed = output.claimed - output.written + extent.content.len;
-        if disk
-            .space(&self.directory)
-            .is_ok_and(|it| it.free_bytes < needed)
-        {
+        if !disk.has_room(&self.directory, needed) {
             Err(std::io::Error::from(Errno::NOSPC)).doing("write", &output.path)?;
         }
         output.claimed += extent.content.len;

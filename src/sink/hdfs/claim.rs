@@ -58,7 +58,7 @@ pub fn finish(
         let path = &file.name.temporary;
         match (fate, &file.upload) {
             // Whatever has that name now may be another writer's.
-            (Fate::Finished, _) | (Fate::Unknown, None) => {
+            (Fate::Finished, _) | (_, None) => {
                 forgotten.push(notes::key(&volume, path));
             }
             _ => leftovers.add(volume.clone(), path.clone(), file.left()),
@@ -89,12 +89,20 @@ fn publish(
         false => vec![true; files.len()],
     };
     let unfinished = Vec::from_iter(unfinished.into_iter().map(AtomicBool::new));
-    let jobs = files.iter().zip(&unfinished);
+    let (jobs, is_retry) = (files.iter().zip(&unfinished), claim.is_retry());
     let fates = workers::each(volumes.threads, jobs.clone(), |(file, is_unfinished)| {
+        let path = &file.name.temporary;
+        if is_retry
+            && is_unfinished.load(Relaxed)
+            && let Some(fate) = fs.recheck(file).doing("finish", volume, path)?
+        {
+            is_unfinished.store(fate != Fate::Finished, Relaxed);
+            return Ok(fate);
+        }
         let fate = fs.publish(file, (!is_unfinished.load(Relaxed)).then_some(now_ms));
         let is_void = (fate.as_ref()).map_or_else(is_refusal, |fate| *fate == Fate::Void);
         is_unfinished.fetch_and(is_void, Relaxed);
-        fate.doing("finish", volume, &file.name.temporary)
+        fate.doing("finish", volume, path)
     });
     let fates = fates.and_then(|fates| {
         // Also after a retry that renamed nothing: a kill may have come just before this.
@@ -115,7 +123,7 @@ fn publish(
 fn warn(uri: &str, fate: Fate) {
     match fate {
         Fate::Void => tracing::warn!(
-            "another program has removed {uri:?} before it was finished, or has taken its name; its events go into a new file"
+            "another program has removed {uri:?} before it was finished, has changed it or has taken its name; its events go into a new file"
         ),
         _ => tracing::warn!(
             "it cannot be known whether {uri:?} was finished; its events go into a new file, and may be repeats"

@@ -10,6 +10,7 @@ use wal::Sequence;
 use super::format::{Piece, RecordSchema};
 use super::fs::{HEAD_BYTES, Sealed, Writer};
 use super::names::Name;
+use super::refusals::Refusal;
 use super::runs::Runs;
 use crate::event::Batch;
 
@@ -37,8 +38,8 @@ pub struct File {
     body_bytes: u64,
     /// Once it has been created.
     pub output: Option<Output>,
-    /// Why it cannot be, if its events are to blame.
-    pub barred: Option<String>,
+    /// Why it cannot be, if its events may be to blame.
+    pub barred: Option<Refusal>,
 }
 
 pub struct Output {

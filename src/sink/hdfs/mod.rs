@@ -14,6 +14,7 @@ mod location;
 mod names;
 mod notes;
 mod properties;
+mod refusals;
 mod routing;
 mod runs;
 mod store;
@@ -34,6 +35,7 @@ use fs::Volumes;
 use location::Volume;
 use names::{Layout, Numbers};
 use notes::Leftovers;
+use refusals::Refusals;
 use routing::Router;
 use store::Store;
 use workers::CORES;
@@ -62,6 +64,7 @@ struct Hdfs {
     volumes: Volumes,
     numbers: Numbers,
     leftovers: Leftovers,
+    refusals: Refusals,
     /// For the news of claimed files that were not finished.
     throttle: Throttle,
     /// Says where the files go. It is logged at the start.
@@ -88,6 +91,8 @@ struct Open {
     is_proven: bool,
     /// Whether the last events made more files than one step takes.
     is_sated: bool,
+    /// Whether a directory has refused a file, and the next try must reach others to tell why.
+    needs_full_step: bool,
     /// When to write and show what is held, and when a bucket's time is next up.
     show_ms: Option<u64>,
     expiry_ms: Option<u64>,
@@ -104,6 +109,7 @@ impl Open {
             is_surveyed: false,
             is_proven: false,
             is_sated: false,
+            needs_full_step: false,
             show_ms: None,
             expiry_ms: None,
         }
@@ -181,7 +187,10 @@ impl Sink for Hdfs {
 
     fn reset(&mut self) {
         // Ever smaller steps get past a server's limits, and up to an event that cannot be written.
-        let max_new_files = (self.open.buckets.max_new_files / 8).max(1);
+        let max_new_files = match self.open.needs_full_step {
+            true => MAX_NEW_FILES,
+            false => (self.open.buckets.max_new_files / 8).max(1),
+        };
         let failed = std::mem::replace(&mut self.open, Open::new(self.rolling, max_new_files));
         let reached = failed.step_from.filter(|_| !failed.staged.is_empty());
         self.close_before = reached.into_iter().chain(self.close_before).min();
@@ -284,7 +293,19 @@ impl Hdfs {
             buckets, staged, ..
         } = &mut self.open;
         let new = buckets.files().filter(|file| file.output.is_none());
-        store.create(new.collect(), &mut self.numbers, stage)?;
+        let mut new = Vec::from_iter(new);
+        store.create(
+            new.iter_mut().map(|file| &mut **file).collect(),
+            &mut self.numbers,
+            stage,
+        )?;
+        if let Err(failure) = self
+            .refusals
+            .judge(&new, &self.layout, stage.disk().ticks_ms())
+        {
+            self.open.needs_full_step = true;
+            return Err(failure.into());
+        }
         let barred = buckets.take_uncreated();
         let created = std::mem::take(&mut buckets.new_files) - barred.len();
         stage
@@ -293,9 +314,9 @@ impl Hdfs {
         buckets.max_new_files = (buckets.max_new_files + created).min(MAX_NEW_FILES);
         let mut by_reason = BTreeMap::<String, Ranges>::new();
         for file in barred {
-            let reason = file.barred.expect("the others are created");
+            let refusal = file.barred.expect("the others are created");
             by_reason
-                .entry(reason)
+                .entry(refusal.reason(&self.layout))
                 .or_default()
                 .extend(file.runs.iter());
         }

@@ -255,6 +255,7 @@ fn build(settings: &Settings) -> Result<Box<dyn Sink>, Invalid> {
         rolling,
         volumes: Volumes::new(access, settings.get(&THREADS).get().min(256)),
         numbers: Default::default(),
+        refusals: Default::default(),
         leftovers: Default::default(),
         throttle: Default::default(),
         greeting: Some(greeting),

@@ -13,6 +13,7 @@ use super::format::Format;
 use super::fs::{Doing, FileSystem, FsError, Left, Sealed, Volumes, persist};
 use super::names::{Layout, Name, Numbers, directory_of};
 use super::notes;
+use super::refusals::Refusal;
 use super::workers::{self, CORES};
 use crate::sink::{Failure, Stage};
 
@@ -100,20 +101,23 @@ impl<'a> Store<'a> {
         workers::each(self.threads, by_parent.into_values(), anchor).map(drop)
     }
 
-    /// The reason for dead letters, if `error` comes from a directory that headers have chosen and
-    /// that is there. If the way is shut further up, it is for all events, and the sink fails.
-    fn blame(&self, error: io::Error, directory: &str) -> Result<String, FsError> {
-        let (volume, kind) = (&self.layout.volume, error.kind());
+    /// A refusal that headers may be to blame for, if `error` comes from a directory that they have
+    /// chosen and that is there. Any other is for all events, and the sink fails.
+    fn blame(&self, error: io::Error, directory: &str) -> Result<Refusal, FsError> {
+        let kind = error.kind();
         let is_shut = matches!(kind, ErrorKind::NotADirectory | ErrorKind::PermissionDenied);
-        match self.layout.chosen(directory) {
-            Some(chosen) if is_shut && matches!(self.fs.length(chosen), Ok(Some(_))) => {
-                let uri = volume.uri(chosen);
-                Ok(format!(
-                    "its headers choose {uri}, where no file can be made: {kind}"
-                ))
-            }
-            _ => Err(error).doing("create a file in", volume, directory),
-        }
+        let is_there = |chosen: &&str| is_shut && matches!(self.fs.length(chosen), Ok(Some(_)));
+        let failed = Err(error).doing("create a file in", &self.layout.volume, directory);
+        failed.or_else(
+            |failure| match self.layout.chosen(directory).filter(is_there) {
+                Some(chosen) => Ok(Refusal {
+                    chosen: chosen.into(),
+                    kind,
+                    failure: failure.to_string(),
+                }),
+                None => Err(failure),
+            },
+        )
     }
 
     fn are_free(&self, names: &[Name]) -> Result<bool, FsError> {

@@ -12,10 +12,13 @@ use super::{Ending, Spooldir};
 use crate::source::fingerprint::Fingerprint;
 use crate::source::input::{self, Inode, Stamp, path_bytes, shown};
 use crate::source::watch::Watcher;
-use crate::source::{FileOffset, Positions, Saved};
+use crate::source::{FileOffset, Intake, Positions, Saved};
 
 /// What the key of each file starts with.
 const PREFIX: &str = "file/";
+
+/// Under this key are the stamps of the files whose positions an operator has set.
+const SET_BY_HAND: &str = "set by hand";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Progress {
@@ -51,6 +54,7 @@ enum Stored<P> {
 pub struct Ledger {
     files: HashMap<Arc<Path>, Progress>,
     changed: BTreeSet<Arc<Path>>,
+    set_by_hand: Vec<Stamp>,
 }
 
 impl Progress {
@@ -87,6 +91,8 @@ impl Ledger {
             })?;
             ledger.files.insert(progress.name.clone(), progress);
         }
+        let set_by_hand = saved.get(SET_BY_HAND).and_then(|it| wal::codec::decode(it));
+        ledger.set_by_hand = set_by_hand.unwrap_or_default();
         Ok(ledger)
     }
 
@@ -123,17 +129,25 @@ impl Ledger {
             .collect()
     }
 
-    /// Goes on in the unfinished files of `source` that `others` have left, and nobody has touched.
-    pub fn adopt(&mut self, source: &Spooldir, others: &[Saved]) {
-        let values = others
-            .iter()
-            .flatten()
-            .filter(|(key, _)| key.starts_with(PREFIX));
-        for theirs in values.filter_map(|(_, value)| decode(value)) {
-            if theirs.stage != Stage::Marked
-                && self.get(&theirs.name).is_none()
-                && theirs.stamp_in(source) == Some(theirs.seen)
-            {
+    /// Goes on in the unfinished files of `source` that others have left, and nobody has touched.
+    /// Of all who have read in one, the furthest counts, unless an operator has said otherwise.
+    pub fn adopt(&mut self, source: &Spooldir, intake: &Intake) {
+        let values = intake.left_behind().iter().flatten();
+        let values = values.filter(|(key, _)| key.starts_with(PREFIX));
+        let mut offers = Vec::from_iter(values.filter_map(|(_, value)| decode(value)));
+        offers.sort_by_key(|it| std::cmp::Reverse(it.read.position()));
+        let fits = |it: &Progress| it.stamp_in(source) == Some(it.seen);
+        for theirs in offers
+            .into_iter()
+            .filter(|it| it.stage != Stage::Marked && fits(it))
+        {
+            let position = theirs.read.position();
+            let stands = |own: &Progress| {
+                fits(own)
+                    && (own.read.position() >= position || self.set_by_hand.contains(&own.seen))
+            };
+            if !self.get(&theirs.name).is_some_and(stands) {
+                intake.tell_of_takeover(&source.dir.join(&theirs.name), position);
                 self.set(theirs);
             }
         }
@@ -196,8 +210,16 @@ pub fn set_offset(
     position: u64,
 ) -> Result<Positions, String> {
     let mut ledger = Ledger::load(saved)?;
-    ledger.set(starting_at(source, path, position)?);
-    Ok(ledger.take_changes())
+    let progress = starting_at(source, path, position)?;
+    let earlier = ledger
+        .all()
+        .map(|it| it.seen)
+        .filter(|it| ledger.set_by_hand.contains(it));
+    let stamps = Vec::from_iter(earlier.chain([progress.seen]));
+    ledger.set(progress);
+    let mut changes = ledger.take_changes();
+    changes.push((SET_BY_HAND.into(), Some(wal::codec::encode(&stamps))));
+    Ok(changes)
 }
 
 /// The progress of the file at `path` once it has been read up to `position`.

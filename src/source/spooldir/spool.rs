@@ -70,7 +70,7 @@ impl<'a> Spool<'a> {
         let saved = intake.resume(is_former)?;
         let changes = source.take_over(&saved)?;
         let mut ledger = Ledger::load(&intake.amend(saved, changes)?)?;
-        ledger.adopt(source, intake.left_behind());
+        ledger.adopt(source, intake);
         Ok(Spool {
             source,
             intake,

@@ -154,7 +154,7 @@ fn start(
 ) -> Result<Engine, SourceError> {
     let keys = || options.groups.iter().map(|it| group_key(it.pattern.text()));
     let saved = intake.resume(|former| keys().any(|key| former.contains_key(&key)))?;
-    let changes = adoptions(options, &saved, intake.left_behind());
+    let changes = adoptions(options, &saved, intake);
     let saved = intake.amend(saved, changes)?;
     let watcher = Watcher::of(intake);
     let mut engine = Engine::new(options.clone(), &saved, watcher, Instant::now())?;

@@ -85,6 +85,11 @@ pub trait Disk: Send + Sync {
     }
     /// The size of the volume that holds `path`.
     fn space(&self, path: &Path) -> io::Result<Space>;
+    /// Whether this process may be able to write `bytes` more in `dir`. No space stays taken.
+    fn has_room(&self, dir: &Path, bytes: u64) -> bool {
+        !self.space(dir).is_ok_and(|it| it.free_bytes < bytes)
+    }
+
     /// Locks the file at `path`, creating it, or gives `None` if somebody else holds it.
     fn lock(&self, path: &Path) -> io::Result<Option<Lock>>;
     /// Whether somebody holds the lock at `path`. Changes nothing.

@@ -121,6 +121,19 @@ impl Disk for OsDisk {
         })
     }
 
+    fn has_room(&self, dir: &Path, bytes: u64) -> bool {
+        use rustix::fs::{Mode, OFlags};
+        // Root has blocks beyond the figure, and some mounts tell of none. So a file with no name,
+        // which even a kill gives back, asks for them.
+        let probe = || {
+            let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+            let file = rustix::fs::open(dir, flags, Mode::empty())?;
+            rustix::fs::fallocate(file, FallocateFlags::empty(), 0, bytes)
+        };
+        self.space(dir).is_ok_and(|it| it.free_bytes >= bytes)
+            || !matches!(probe(), Err(Errno::NOSPC | Errno::DQUOT))
+    }
+
     fn lock(&self, path: &Path) -> io::Result<Option<Lock>> {
         let mut options = OpenOptions::new();
         let file = options.append(true).create(true).mode(0o600).open(path)?;

@@ -24,6 +24,8 @@ pub struct Hadoop {
     /// That of our first file. All later ones are given the same.
     block_bytes: Arc<OnceLock<u64>>,
     remote: Arc<Remote>,
+    /// Whether the library may send one call more than once.
+    tries_again: bool,
 }
 
 struct HadoopFile {
@@ -69,11 +71,13 @@ impl Hadoop {
         if let Some(user) = &access.proxy_user {
             builder = builder.with_user(user);
         }
+        let tries_again = conf["dfs.client.failover.max.attempts"] != "1";
         let client = remote.call(async { builder.with_config(conf).build() })?;
         Ok(Hadoop {
             client: client.map_err(translate)?,
             block_bytes: Arc::default(),
             remote,
+            tries_again,
         })
     }
 
@@ -117,21 +121,20 @@ fn undotted(path: &str) -> &str {
 fn translate(error: HdfsError) -> io::Error {
     if let HdfsError::NoSASLMechanism = error {
         let message = "the cluster wants Kerberos, and the login has failed; check `hdfs.kerberosPrincipal`, `hdfs.kerberosKeytab` and krb5.conf, that the KDC is up, and that libgssapi_krb5 is installed";
-        return io::Error::new(ErrorKind::PermissionDenied, message);
+        return io::Error::new(ErrorKind::ConnectionRefused, message);
     }
     let kind = match &error {
         HdfsError::IOError(error) if error.kind() != ErrorKind::NotFound => error.kind(),
         HdfsError::AlreadyExists(_) => ErrorKind::AlreadyExists,
         HdfsError::FileNotFound(_) => ErrorKind::NotFound,
         HdfsError::IsADirectoryError(_) => ErrorKind::IsADirectory,
-        HdfsError::PermissionDenied(_) | HdfsError::SASLError(_) | HdfsError::GSSAPIError(..) => {
-            ErrorKind::PermissionDenied
-        }
+        HdfsError::PermissionDenied(_) => ErrorKind::PermissionDenied,
+        // A failed login says nothing of the path.
+        HdfsError::SASLError(_) | HdfsError::GSSAPIError(..) => ErrorKind::ConnectionRefused,
         HdfsError::RPCError(class, _) | HdfsError::FatalRPCError(class, _) => {
             match class.rsplit('.').next() {
-                Some("AccessControlException" | "AuthorizationException") => {
-                    ErrorKind::PermissionDenied
-                }
+                Some("AccessControlException") => ErrorKind::PermissionDenied,
+                Some("AuthorizationException") => ErrorKind::ConnectionRefused,
                 Some("DSQuotaExceededException" | "NSQuotaExceededException") => {
                     ErrorKind::QuotaExceeded
                 }
@@ -200,6 +203,14 @@ impl FileSystem for Hadoop {
 
     fn publish(&self, file: &Sealed, retry_ms: Option<u64>) -> io::Result<Fate> {
         renaming::publish(self, file, retry_ms.is_some())
+    }
+
+    fn recheck(&self, file: &Sealed) -> io::Result<Option<Fate>> {
+        // Only the last attempt is known to have been refused. An earlier one may have lost its answer.
+        Ok(renaming::recheck(self, file)?.map(|fate| match fate {
+            Fate::Void if self.tries_again => Fate::Unknown,
+            fate => fate,
+        }))
     }
 
     fn discard(&self, path: &str, left: &Left) -> io::Result<()> {
@@ -280,6 +291,16 @@ impl HadoopFile {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_failed_login_is_not_taken_for_a_shut_directory() {
+        for error in [
+            HdfsError::NoSASLMechanism,
+            HdfsError::SASLError("no ticket".into()),
+        ] {
+            assert_eq!(translate(error).kind(), ErrorKind::ConnectionRefused);
+        }
+    }
 
     #[test]
     fn no_observer_is_asked() {

@@ -88,6 +88,10 @@ impl FileSystem for Local {
         renaming::publish(self, file, retry_ms.is_some())
     }
 
+    fn recheck(&self, file: &Sealed) -> io::Result<Option<Fate>> {
+        renaming::recheck(self, file)
+    }
+
     fn discard(&self, path: &str, left: &Left) -> io::Result<()> {
         renaming::discard(self, path, left)
     }

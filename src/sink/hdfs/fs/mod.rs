@@ -62,6 +62,11 @@ pub trait FileSystem: Send + Sync {
     /// if this may have been done before.
     fn publish(&self, file: &Sealed, retry_ms: Option<u64>) -> io::Result<Fate>;
 
+    /// The fate of a claimed file whose finishing was refused, if it is no longer as it was closed.
+    fn recheck(&self, _file: &Sealed) -> io::Result<Option<Fate>> {
+        Ok(None)
+    }
+
     /// Removes an unfinished file, if it is there and is ours.
     fn discard(&self, path: &str, left: &Left) -> io::Result<()>;
 }

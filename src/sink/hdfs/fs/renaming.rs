@@ -42,6 +42,13 @@ pub fn publish(fs: &impl Renaming, file: &Sealed, is_retry: bool) -> io::Result<
     ))
 }
 
+pub fn recheck(fs: &impl Renaming, file: &Sealed) -> io::Result<Option<Fate>> {
+    if file.name.is_in_place() || is_at(fs, &file.name.temporary, file)? {
+        return Ok(None);
+    }
+    trace(fs, file, false).map(Some)
+}
+
 /// What has become of a claimed file that is not under its temporary name.
 ///
 /// If we may have renamed it, a job may since have carried it off. That leaves just what deleting

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use crate::source::tail::Options;
 use crate::source::tail::file::Family;
 use crate::source::tail::state::{Id, Record, group_key};
-use crate::source::{Positions, Saved};
+use crate::source::{Intake, Positions, Saved};
 
 /// Under this key are the checksums of the records that a source has taken, and that those carried
 /// on.
@@ -34,8 +34,9 @@ pub fn left_behind(options: &Options, mut saved: Saved) -> Saved {
     saved
 }
 
-/// The changes to `own` that take over what `others` have left behind.
-pub fn adoptions(options: &Options, own: &Saved, others: &[Saved]) -> Positions {
+/// The changes to `own` that take over what other sources have left behind for `intake`.
+pub fn adoptions(options: &Options, own: &Saved, intake: &Intake) -> Positions {
+    let others = intake.left_behind();
     let mut offers = Vec::from_iter(others.iter().map(|it| (families(options, it), adopted(it))));
     if offers.iter().all(|(families, _)| families.is_empty()) {
         return Positions::new();
@@ -71,6 +72,9 @@ pub fn adoptions(options: &Options, own: &Saved, others: &[Saved]) -> Positions 
     for (index, (mut families, carried_on)) in offers.into_iter().enumerate() {
         families.retain(|family, _| latest[family].1 == index);
         let taken = Vec::from_iter(families.into_values().flatten());
+        for Stored { record, .. } in &taken {
+            intake.tell_of_takeover(&record.path, record.position());
+        }
         if !taken.is_empty() {
             checksums.extend(taken.iter().map(|it| it.checksum).chain(carried_on));
             changes.extend(renumbered(taken, &mut next_number));
@@ -83,8 +87,12 @@ pub fn adoptions(options: &Options, own: &Saved, others: &[Saved]) -> Positions 
 }
 
 /// `files` with ids and ranks from `next` on, in the order that they had.
+///
+/// Each gets a higher rank than it had. A record that stayed the same would make two sources that
+/// took it from a third pass for each other's heirs.
 fn renumbered(files: Vec<Stored>, next: &mut u64) -> Positions {
     let numbers = BTreeSet::from_iter(files.iter().flat_map(|it| [it.id.0, it.record.rank]));
+    *next = numbers.last().map_or(0, |it| it + 1).max(*next);
     let new: HashMap<u64, u64> = numbers.into_iter().zip(*next..).collect();
     *next += new.len() as u64;
     let change = |Stored { id, mut record, .. }| {
