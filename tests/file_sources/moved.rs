@@ -95,18 +95,18 @@ fn accepted(site: &mut Site, sources: &[(&str, &str, &str)], channel: &str) -> u
 #[test]
 fn a_channel_gets_all_of_a_log_that_a_removed_source_has_sent_elsewhere() {
     let [a, b, both] = ["a", "b", "[ab]"].map(taildir);
-    let endings: [(&[(&str, &str, &str)], _, _); 3] = [
-        (&[("r1", "c1", &both)], "c1", 110),
-        (&[("r1", "c1", &a), ("r9", "c1", &b)], "c1", 110),
-        (&[("r1", "c1", &a), ("r9", "c9", &b)], "c9", 110),
+    let endings = [
+        (&[("r1", "c1", &*both)][..], "c1"),
+        (&[("r1", "c1", &a), ("r9", "c1", &b)], "c1"),
+        (&[("r1", "c1", &a), ("r9", "c9", &b)], "c9"),
     ];
-    for (sources, channel, lines) in endings {
+    for (sources, channel) in endings {
         let mut site = Site::new("type = seq");
         site.log("b", 0..100);
         accepted(&mut site, &[("r1", "c1", &a), ("debug", "c2", &b)], "c2");
         accepted(&mut site, &[("r1", "c1", &a)], "c1");
         site.log("b", 100..110);
-        assert_eq!(accepted(&mut site, sources, channel), lines, "{sources:?}");
+        assert_eq!(accepted(&mut site, sources, channel), 110, "{sources:?}");
     }
 }
 
