@@ -78,8 +78,9 @@ impl Estate {
             };
             if listens || self.unfed(taker, orphan).next().is_none() {
                 fed.push(orphan.clone());
-            } else if (self.unfed(taker, orphan))
-                .all(|log| self.is_renamed((name, orphan), (&taker.name, log)))
+            } else if self.has_gained_channels(taker, name, orphan)
+                || (self.unfed(taker, orphan))
+                    .all(|log| self.is_renamed((name, orphan), (&taker.name, log)))
             {
                 renamed.push(orphan.clone());
             }
@@ -100,6 +101,22 @@ impl Estate {
         let keepers = taker.keepers().into_iter();
         let logs = keepers.map(|at| &self.logs[taker.channels[at]]);
         logs.filter(|log| !log.holds(giver))
+    }
+
+    /// Whether `taker` has come in the very edit that took away `source`, and goes on feeding one of
+    /// its channels. Its other channels are then like those that any source is given.
+    fn has_gained_channels(
+        &self,
+        taker: &SourcePlan,
+        source: &str,
+        state: &(String, Owned),
+    ) -> bool {
+        let mut logs = taker
+            .keepers()
+            .into_iter()
+            .map(|at| &self.logs[taker.channels[at]]);
+        // A kill may have cut short a start with the new name.
+        logs.any(|log| log.holds(state) && (log.was_fed_by(source) || log.was_fed_by(&taker.name)))
     }
 
     /// Whether `taker` and its channel `new` have come in the very edit that took away `source` and

@@ -32,7 +32,7 @@ fn a_hundred_reloads_under_load_lose_and_repeat_nothing_and_leak_nothing() {
             .sink("k1", "c1", sink)
     };
     let first = plain(&source, "type = file", &working);
-    let mut good = [
+    let good = [
         first.clone(),
         plain(&source, "type = file", &down),
         plain(&source, "type = file\ncapacity = 2000", &down),
@@ -82,14 +82,10 @@ fn a_hundred_reloads_under_load_lose_and_repeat_nothing_and_leak_nothing() {
 
     let mut rng = harness::rng();
     let sent = while_feeding(&mut input, || {
-        for reload in 0..100 {
-            // The last two take a half each: a new name with a further channel reads its file anew.
-            if reload % 50 == 0 {
-                good.swap(6, 7);
-            }
+        for _ in 0..100 {
             let is_good = rng.u8(..5) > 0;
             agent.configure(
-                rng.choice(if is_good { &good[..7] } else { &bad[..] })
+                rng.choice(if is_good { &good[..] } else { &bad[..] })
                     .unwrap(),
             );
             let reloaded = agent.run("reload", &[]);
