@@ -1,6 +1,7 @@
 //! TAILDIR, spooldir and exec, against what happens in real log directories.
 
 mod compressed;
+mod copytruncate;
 mod directories;
 mod exec;
 mod follower;

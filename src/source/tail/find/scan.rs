@@ -24,10 +24,12 @@ impl Engine {
             }
         }
         if self.scan == 1 {
-            // A crash may have come between a file's loss and the search for its copy.
+            // A crash may have come between a file's loss and the search for its copy, or the
+            // verdict on that.
             let vanished: Vec<Id> = self.table.vanished().map(|(_, id)| id).collect();
             for id in vanished {
                 self.queue_search_for(id);
+                self.observed.to_identify.extend(self.table.copies_of(id));
                 if !self.table[id].record.caught_up {
                     self.await_successor(id);
                 }

@@ -213,10 +213,19 @@ impl Engine {
             let other = &table[id].record;
             let orphaned = |of| !table.contains(of) || table[of].record.vanished.is_some();
             let is_backup = || Naming::of(&other.path).backup;
-            // A copy may be a generation by now, if its unread original has been truncated.
-            let may_be_generation = || file.naming.backup && !is_backup();
-            let stands_alone =
-                |of| other.vanished.is_none() && (orphaned(of) || may_be_generation());
+            // A copy may be a generation by now, if its unread original has been truncated. It
+            // will then be read, so what is made from it must be compared with it.
+            let may_be_its_archive = |of| {
+                entry.record.is_named_compressed()
+                    && !other.is_named_compressed()
+                    && other.role != Role::Tentative
+                    && of != file.id
+            };
+            let may_be_its_backup = || file.naming.backup && !is_backup();
+            let stands_alone = |of| {
+                other.vanished.is_none()
+                    && (orphaned(of) || may_be_its_backup() || may_be_its_archive(of))
+            };
             id != file.id
                 && other.copy_of.is_none_or(stands_alone)
                 && (file.naming.backup || other.position() > 0 || !is_backup())
