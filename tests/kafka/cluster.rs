@@ -10,7 +10,7 @@ use crate::judge::Judge;
 use crate::relay::Relay;
 
 /// Each test that has a relay takes one listener.
-const RELAYS: usize = 9;
+const RELAYS: usize = 12;
 
 pub struct Cluster {
     pub judge: Judge,
