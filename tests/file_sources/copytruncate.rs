@@ -70,6 +70,8 @@ fn nothing_is_lost_or_repeated_wherever_in_a_rotation_the_agent_looks_or_dies() 
         let logs = Logs::new();
         logs.append("app.log", "");
         let mut follower = logs.follow(["app.log", "app.log.*"][case % 2]);
+        // In its first second, a log counts as too new to have been rotated.
+        follower.let_pass(Duration::from_secs(1));
         let deeds = rng.usize(7..24);
         let mut story = String::new();
         let mut between = |done: &str| {
