@@ -64,14 +64,28 @@ fn an_archive_whose_identity_was_open_at_a_crash_carries_on_its_original() {
 }
 
 #[test]
+fn a_log_that_is_filled_copied_and_truncated_in_its_first_second_is_not_lost() {
+    let logs = Logs::new();
+    let mut follower = logs.follow("app.log");
+    logs.append("app.log", "");
+    follower.scan();
+    follower.step(usize::MAX);
+    logs.tick();
+    logs.append("app.log", event::lines(0..100));
+    logs.copy("app.log", "app.log.1");
+    logs.write("app.log", "");
+    follower.scan();
+    follower.idle(2);
+    follower.assert_shipped(&event::lines(0..100));
+}
+
+#[test]
 fn nothing_is_lost_or_repeated_wherever_in_a_rotation_the_agent_looks_or_dies() {
     let mut rng = harness::rng();
     for case in 0..harness::scaled(120) as usize {
         let logs = Logs::new();
         logs.append("app.log", "");
         let mut follower = logs.follow(["app.log", "app.log.*"][case % 2]);
-        // In its first second, a log counts as too new to have been rotated.
-        follower.let_pass(Duration::from_secs(1));
         let deeds = rng.usize(7..24);
         let mut story = String::new();
         let mut between = |done: &str| {

@@ -19,6 +19,8 @@ use crate::source::problems::FileProblems;
 use crate::source::watch::Watcher;
 use crate::source::{Put, Saved};
 
+const JUST_MADE: Duration = Duration::from_secs(1);
+
 /// Follows the files of some [`Options`].
 pub struct Engine {
     pub(crate) options: Arc<Options>,
@@ -43,6 +45,9 @@ pub struct Engine {
     pub(crate) holds_deleted: bool,
     /// The files whose directories are searched before the next round, all in one listing.
     pub(crate) next_round: Vec<Arc<Path>>,
+    /// The files that were too new for that, and when they join those. New logs come often and are
+    /// seldom rotated at once, so all of one second share a listing.
+    pub(crate) searched_later: Option<(Instant, BTreeSet<Arc<Path>>)>,
     /// The compressed files that have had a turn in this round, and still need their decoders.
     pub(crate) decoding_turns: usize,
     /// The events that the put being filled has room for.
@@ -80,6 +85,7 @@ impl Engine {
             imported_at: None,
             holds_deleted: false,
             next_round: Vec::new(),
+            searched_later: None,
             decoding_turns: 0,
             room: 0,
             mishaps: Mishaps::default(),
@@ -111,6 +117,12 @@ impl Engine {
         while let Some((_, id)) = self.schedule.next_timer().filter(|&(at, _)| at <= now) {
             self.wake(id);
         }
+        if let Some((_, paths)) = self
+            .searched_later
+            .take_if(|(at, _)| *at <= now || self.draining)
+        {
+            self.next_round.extend(paths);
+        }
         // A cap on turns, so that stopping is prompt even when they bring no events.
         for _ in 0..1024 {
             self.reconcile();
@@ -139,10 +151,13 @@ impl Engine {
 
     /// When [`step`](Self::step) next has something to do, if no file changes.
     pub fn next_step(&self) -> Option<Instant> {
-        if self.schedule.ready().len() > 0 || self.observed.is_pending() {
+        let search_at = self.searched_later.as_ref().map(|(at, _)| *at);
+        let is_searching = !self.next_round.is_empty() || (self.draining && search_at.is_some());
+        if self.schedule.ready().len() > 0 || self.observed.is_pending() || is_searching {
             return Some(self.now);
         }
-        self.schedule.next_timer().map(|(at, _)| at)
+        let timer = self.schedule.next_timer().map(|(at, _)| at);
+        timer.into_iter().chain(search_at).min()
     }
 
     /// Whether all that the files held when they were last observed has been given out.
@@ -184,6 +199,18 @@ impl Engine {
             let path = &entry.record.path;
             entry.synced = entry.device.is_some_and(|it| syncs.cover(it, path));
         }
+    }
+
+    /// Whether `id` is so new that the search for its copies is put off, which this then sees to.
+    pub(crate) fn puts_off_search(&mut self, id: Id) -> bool {
+        let entry = &self.table[id];
+        let is_new = entry.created.is_some_and(|at| self.now - at < JUST_MADE);
+        if is_new {
+            let later = || (self.now + JUST_MADE, BTreeSet::new());
+            let (_, paths) = self.searched_later.get_or_insert_with(later);
+            paths.insert(entry.record.path.clone());
+        }
+        is_new
     }
 
     pub(crate) fn next_number(&mut self) -> u64 {

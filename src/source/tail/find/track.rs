@@ -214,7 +214,7 @@ impl Engine {
             // Nor does one that held only a banner, which it gets again.
             let position = entry.record.position();
             let blind = position == 0 || (was_down && position < BEYOND_BANNERS);
-            if blind && (has_shrunk || !entry.is_just_made(self.now)) {
+            if blind && (has_shrunk || !self.puts_off_search(id)) {
                 self.queue_search_if_live(&file.path);
             }
             self.wake(id);

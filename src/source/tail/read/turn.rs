@@ -32,8 +32,8 @@ impl Engine {
     fn may_have_been_emptied(&mut self, id: Id) -> bool {
         let entry = &mut self.table[id];
         let settled = std::mem::take(&mut entry.searched)
-            || entry.is_just_made(self.now)
-            || entry.record.is_named_compressed();
+            || entry.record.is_named_compressed()
+            || self.puts_off_search(id);
         let mut changed = false;
         if !settled && let Ok(Some(mut content)) = self.reopen(id) {
             let entry = &mut self.table[id];

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::{Index, IndexMut};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::record::{Id, Record};
 use crate::source::Positions;
@@ -101,12 +101,6 @@ impl Entry {
             && record.position() > 0
             && record.is_named_compressed()
             && self.stamp.has_content_of(record.seen)
-    }
-
-    /// Whether it is too new to have been rotated.
-    pub fn is_just_made(&self, now: Instant) -> bool {
-        self.created
-            .is_some_and(|at| now - at < Duration::from_secs(1))
     }
 
     /// Takes note of how the file is now, and says whether that is news.
