@@ -27,7 +27,7 @@ macro_rules! avro {
 pub fn all() -> Vec<Flow> {
     let fast = |name, sink| Flow { name, sink, proof: Proof::Books, ..FLUME_ONLY };
     let slow = |name, sink, codec, slowness| Flow { floor: Floor::Codec(codec), slowness, ..fast(name, sink) };
-    // Hadoop has these only as native libraries.
+    // Flume needs native libraries for these, which its jars lack.
     let native = |flow| Flow { suits_flume: false, ..flow };
     vec![
         Flow { proof: Proof::Lines, ..slow("codec/gzip", stream!("gzip"), deflate, 2) },
@@ -42,7 +42,7 @@ pub fn all() -> Vec<Flow> {
         slow("codec/Avro, deflate", avro!("deflate"), deflate, 2),
         slow("codec/Avro, bzip2", avro!("bzip2"), bzip2, 10),
         slow("codec/Avro, xz", avro!("xz"), xz, 25),
-        slow("codec/Avro, zstandard", avro!("zstandard"), zstandard, 1),
+        native(slow("codec/Avro, zstandard", avro!("zstandard"), zstandard, 1)),
         fast("codec/Avro, snappy", avro!("snappy")),
     ]
 }
