@@ -99,7 +99,11 @@ impl Node {
     /// Makes `change`, unless there is one to take back. A dead agent finds it when it starts.
     pub fn change_or_restore(&mut self, change: Change) {
         self.change = self.change.xor(Some(change));
-        self.agent.configure(&self.flow.config(self.change));
+        // An agent that is just starting must not find the file empty.
+        let (file, config) = (self.agent.config_file(), self.flow.config(self.change));
+        let draft = file.with_extension("new");
+        std::fs::write(&draft, config.to_string()).unwrap();
+        std::fs::rename(draft, file).unwrap();
         if self.running {
             self.reload();
             self.reloads += 1;

@@ -54,7 +54,7 @@ pub fn flume(trial: &Trial, whole: Output) -> io::Result<Option<Duration>> {
         sink: batches
             .map(|key| format!("{key} = {}\n", batch.min(trial.lines / 100)))
             .concat()
-            + "sink.rollInterval = 0\nrollback.200 = false\nbackoff.200 = false",
+            + "hdfs.minBlockReplicas = 1\nsink.rollInterval = 0\nrollback.200 = false\nbackoff.200 = false",
     };
     if trial
         .flow
