@@ -29,7 +29,8 @@ fn inputs() -> Vec<Flow> {
         of("input/64 KB lines", Shape::Long),
         of("input/JSON", Shape::Json),
         of("input/Chinese", Shape::Chinese),
-        Flow { steps: "inputCharset = GBK", wrapping: ("gbk", gbk), suits_flume: false,
+        // Fluent Bit fails to convert this input.
+        Flow { steps: "inputCharset = GBK", wrapping: ("gbk", gbk), suits_flume: false, rival: Rival::None,
             ..of("input/Chinese in GBK", Shape::Chinese) },
         Flow { steps: r"multiline.pattern = ^\\s
             multiline.timeout = 100", suits_flume: false, ..of("input/multi-line events", Shape::Traces) },

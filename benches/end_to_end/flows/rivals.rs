@@ -182,7 +182,6 @@ fn fluent_bit_input(trial: &Trial, lane: u64) -> String {
             let reading = match (flow.shape, flow.wrapping.0) {
                 (Shape::Traces, _) => "multiline.parser java",
                 (_, "cri") => "multiline.parser cri",
-                (_, "gbk") => "generic.encoding GBK",
                 _ if flow.steps.contains("byteOffsetHeader") => "offset_key byteoffset",
                 _ => "",
             };
