@@ -6,143 +6,152 @@
 
 use std::collections::BTreeMap;
 
-use wal::{Epoch, Owned, Store};
+use wal::{Epoch, LogView, Owned, Store};
 
 use crate::channel::status::{self, Run};
 use crate::plan::{Plan, SourcePlan};
-use crate::source::Saved;
+use crate::source::Bequest;
 
 /// What the sources of a store have stored, as of before the channels of a plan are started.
 pub struct Estate {
-    /// The states of sources that are no longer configured, oldest first.
-    orphans: Vec<(String, Owned)>,
-    /// Of each source's state, what is about files that it no longer reads.
-    left_behind: Vec<(String, Owned)>,
+    /// Oldest first.
+    givers: Vec<Giver>,
     /// The plan's logs in its order, and then the retired ones.
     logs: Vec<Log>,
     configured: usize,
 }
 
+/// A source's state as some log has it. A log that the source has ceased to feed has an older one.
+struct Giver {
+    owner: String,
+    /// Of a source that is still configured, only what is about files that it no longer reads.
+    state: Owned,
+    /// Whether it is the last state of a source that is no longer configured.
+    is_orphan: bool,
+}
+
 struct Log {
     name: String,
-    /// How new its copy of each owner's state is.
+    /// How far each source has fed it.
     epochs: BTreeMap<String, Epoch>,
     last_run: Run,
 }
 
 impl Estate {
     pub fn of(plan: &Plan, store: &Store) -> Estate {
-        let configured = |owner: &str| plan.sources.iter().find(|it| it.owner() == owner);
-        let has_taker = |owner: &str| plan.sources.iter().any(|it| it.owner() != owner);
-        let all = store.newest_values(|owner| owner.starts_with("source ") && has_taker(owner));
-        let (mut orphans, mut left_behind) = (Vec::new(), Vec::new());
-        for (owner, mut owned) in all {
-            match configured(&owner) {
-                Some(plan) => owned.values = plan.source.left_behind(owned.values),
-                None => orphans.push((owner.clone(), owned.clone())),
-            }
-            left_behind.push((owner, owned));
-        }
-        orphans.sort_by_key(|(_, owned)| owned.epoch);
-
         let in_use = plan.channels.iter().map(|it| &it.name).zip(&store.views);
         let retired = (store.retired.iter()).filter_map(|it| Some((&it.name, it.view.as_ref()?)));
-        let logs = in_use.chain(retired).map(|(name, view)| {
-            let (name, state) = (name.clone(), view.state());
+        let views = Vec::from_iter(in_use.chain(retired));
+        let log = |&(name, view): &(&String, &LogView)| {
+            let state = view.state();
+            let owners = state.owners.iter();
+            let fed = owners.filter(|(owner, _)| !store.has_just_adopted(state.log, owner));
             Log {
-                name,
+                name: name.clone(),
                 last_run: status::run(&state),
-                epochs: state
-                    .owners
-                    .iter()
-                    .map(|(owner, it)| (owner.clone(), it.epoch))
-                    .collect(),
+                epochs: fed.map(|(owner, it)| (owner.clone(), it.epoch)).collect(),
             }
-        });
+        };
         Estate {
-            orphans,
-            left_behind,
-            logs: logs.collect(),
+            givers: givers(plan, views.iter().map(|&(_, view)| view)),
+            logs: views.iter().map(log).collect(),
             configured: plan.channels.len(),
         }
     }
 
-    /// The states that `taker` may have had under another name, the likeliest last.
-    pub fn orphans_for(&self, taker: &SourcePlan) -> Vec<(String, Owned)> {
+    pub fn bequest_for(&self, taker: &SourcePlan) -> Bequest {
         // What a listener stores makes it skip only what a client sends twice.
         let listens = taker.source.endpoint().is_some();
-        let (mut fed, mut renamed) = (Vec::new(), Vec::new());
-        for orphan in &self.orphans {
-            let Some(name) = orphan.0.strip_prefix(&taker.owner_prefix()) else {
+        let (mut bequest, mut likeliest) = (Bequest::default(), Vec::new());
+        for giver in self.givers.iter().filter(|it| it.owner != taker.owner()) {
+            let (values, orphans) = if listens || self.unfed(taker, giver).next().is_none() {
+                (&mut bequest.left_behind, &mut likeliest)
+            } else if (giver.is_orphan && self.has_gained_channels(taker, giver))
+                || (self.unfed(taker, giver)).all(|log| self.is_renamed(giver, &taker.name, log))
+            {
+                (&mut bequest.guessed, &mut bequest.orphans)
+            } else {
                 continue;
             };
-            if listens || self.unfed(taker, orphan).next().is_none() {
-                fed.push(orphan.clone());
-            } else if self.has_gained_channels(taker, name, orphan)
-                || (self.unfed(taker, orphan))
-                    .all(|log| self.is_renamed((name, orphan), (&taker.name, log)))
-            {
-                renamed.push(orphan.clone());
+            values.push(giver.state.values.clone());
+            if giver.is_orphan && giver.owner.starts_with(&taker.owner_prefix()) {
+                orphans.push((giver.owner.clone(), giver.state.clone()));
             }
         }
-        renamed.extend(fed);
-        renamed
+        bequest.orphans.extend(likeliest);
+        bequest
     }
 
-    /// What was left behind by sources that fed all channels of `taker`.
-    pub fn left_for(&self, taker: &SourcePlan) -> Vec<Saved> {
-        let left = self.left_behind.iter();
-        let offered = left.filter(|giver| self.unfed(taker, giver).next().is_none());
-        offered.map(|(_, owned)| owned.values.clone()).collect()
+    fn logs_of(&self, taker: &SourcePlan) -> impl Iterator<Item = &Log> {
+        let keepers = taker.keepers().into_iter();
+        keepers.map(|at| &self.logs[taker.channels[at]])
     }
 
     /// The logs of `taker` that may lack some of what `giver` has read.
-    fn unfed(&self, taker: &SourcePlan, giver: &(String, Owned)) -> impl Iterator<Item = &Log> {
-        let keepers = taker.keepers().into_iter();
-        let logs = keepers.map(|at| &self.logs[taker.channels[at]]);
-        logs.filter(|log| !log.holds(giver))
+    fn unfed(&self, taker: &SourcePlan, giver: &Giver) -> impl Iterator<Item = &Log> {
+        self.logs_of(taker).filter(|log| !log.holds(giver))
     }
 
-    /// Whether `taker` has come in the very edit that took away `source`, and goes on feeding one of
+    /// Whether `taker` has come in the very edit that took away `giver`, and goes on feeding one of
     /// its channels. Its other channels are then like those that any source is given.
-    fn has_gained_channels(
-        &self,
-        taker: &SourcePlan,
-        source: &str,
-        state: &(String, Owned),
-    ) -> bool {
-        let mut logs = taker
-            .keepers()
-            .into_iter()
-            .map(|at| &self.logs[taker.channels[at]]);
+    fn has_gained_channels(&self, taker: &SourcePlan, giver: &Giver) -> bool {
         // A kill may have cut short a start with the new name.
-        logs.any(|log| log.holds(state) && (log.was_fed_by(source) || log.was_fed_by(&taker.name)))
+        self.logs_of(taker).any(|log| {
+            log.holds(giver) && (log.was_fed_by(giver.name()) || log.was_fed_by(&taker.name))
+        })
     }
 
-    /// Whether `taker` and its channel `new` have come in the very edit that took away `source` and
-    /// a channel which it fed.
-    fn is_renamed(
-        &self,
-        (source, state): (&str, &(String, Owned)),
-        (taker, new): (&str, &Log),
-    ) -> bool {
+    /// Whether `taker` and its channel `new` have come in the very edit that took away a channel
+    /// which `giver` fed.
+    fn is_renamed(&self, giver: &Giver, taker: &str, new: &Log) -> bool {
         self.logs[self.configured..].iter().any(|old| {
             let is_later = |log: &Log| log.last_run.started_ms > old.last_run.started_ms;
             // A kill may have cut short a start with the new names.
             let is_this_edit =
                 |log: &Log| log.ran_with(new) && (!is_later(new) || new.was_fed_by(taker));
             let ran_between = |log: &Log| is_later(log) && !log.ran_with(old) && !is_this_edit(log);
-            old.holds(state)
-                && old.was_fed_by(source)
+            old.epochs.get(&giver.owner) == Some(&giver.state.epoch)
+                && old.was_fed_by(giver.name())
                 && !old.ran_with(new)
                 && !self.logs.iter().any(ran_between)
         })
     }
 }
 
+fn givers<'a>(plan: &Plan, views: impl Iterator<Item = &'a LogView>) -> Vec<Giver> {
+    let configured = |owner: &str| plan.sources.iter().find(|it| it.owner() == owner);
+    let has_taker = |owner: &str| plan.sources.iter().any(|it| it.owner() != owner);
+    let mut states = BTreeMap::new();
+    for view in views {
+        let state = view.state();
+        let owners = state.owners.iter();
+        for (owner, owned) in owners.filter(|(it, _)| it.starts_with("source ") && has_taker(it)) {
+            let values = || match configured(owner) {
+                Some(plan) => plan.source.left_behind(owned.values.clone()),
+                None => owned.values.clone(),
+            };
+            (states.entry((owned.epoch, owner.clone()))).or_insert_with(values);
+        }
+    }
+    let newest = BTreeMap::from_iter(states.keys().cloned().map(|(epoch, owner)| (owner, epoch)));
+    let giver = |((epoch, owner), values): ((Epoch, String), _)| Giver {
+        is_orphan: newest[&owner] == epoch && configured(&owner).is_none(),
+        state: Owned { epoch, values },
+        owner,
+    };
+    states.into_iter().map(giver).collect()
+}
+
+impl Giver {
+    /// An owner is `source TYPE NAME`, and a name has no blank.
+    fn name(&self) -> &str {
+        self.owner.rsplit(' ').next().unwrap_or_default()
+    }
+}
+
 impl Log {
-    fn holds(&self, (owner, newest): &(String, Owned)) -> bool {
-        self.epochs.get(owner) >= Some(&newest.epoch)
+    fn holds(&self, giver: &Giver) -> bool {
+        self.epochs.get(&giver.owner) >= Some(&giver.state.epoch)
     }
 
     fn was_fed_by(&self, source: &str) -> bool {
@@ -152,6 +161,6 @@ impl Log {
     /// Whether `other` was configured when this one last was.
     fn ran_with(&self, other: &Log) -> bool {
         let mut neighbours = self.last_run.neighbours.iter();
-        self.name == other.name || neighbours.any(|(name, _)| *name == other.name)
+        std::ptr::eq(self, other) || neighbours.any(|(name, _)| *name == other.name)
     }
 }

@@ -13,6 +13,9 @@ pub struct Outline {
     sources: BTreeMap<String, SourceOutline>,
     /// Each with its channel.
     sinks: BTreeMap<String, (String, String)>,
+    /// The sources that were edited while their channels went on. A full channel may still hold up
+    /// what they had read before, from files that they no longer follow.
+    edited_in_place: BTreeSet<String>,
 }
 
 #[derive(PartialEq, Eq)]
@@ -78,6 +81,7 @@ impl Outline {
                 .map(|plan| (plan.name.clone(), source(plan)))
                 .collect(),
             sinks: sinks.collect(),
+            edited_in_place: BTreeSet::new(),
         }
     }
 
@@ -86,23 +90,24 @@ impl Outline {
         let is_edited = |(name, new): &(&String, &SourceOutline)| {
             new.has_position && self.sources.get(*name) != Some(*new)
         };
-        let edited = new.sources.iter().filter(is_edited).count();
+        let edited = Vec::from_iter(new.sources.iter().filter(is_edited).map(|(name, _)| name));
         // A source's state changes logs, or passes to another source, only while they are closed,
         // and none of its puts is under way.
-        let stays = |old: &SourceOutline, new: &SourceOutline| {
-            let may_lose_files = edited > 1 && old.has_position && old != new;
+        let stays = |name: &String, old: &SourceOutline, new: &SourceOutline| {
+            let may_give = old.has_position && (old != new || self.edited_in_place.contains(name));
+            let may_lose_files = may_give && edited.iter().any(|&other| other != name);
             old.owner == new.owner && old.keepers == new.keepers && !may_lose_files
         };
         let leaves = |(name, old): &(&String, &SourceOutline)| {
             new.sources.get(*name).map_or_else(
                 || old.has_position || has_values(&old.owner),
-                |new| !stays(old, new),
+                |new| !stays(name, old, new),
             )
         };
         let arrives = |(name, new): &(&String, &SourceOutline)| {
             self.sources
                 .get(*name)
-                .map_or_else(|| has_values(&new.owner), |old| !stays(old, new))
+                .map_or_else(|| has_values(&new.owner), |old| !stays(name, old, new))
         };
         let moving = self
             .sources
@@ -141,6 +146,18 @@ impl Outline {
                 .collect(),
             channels,
         }
+    }
+
+    /// Takes the place of `old`, whose `kept` parts go on.
+    pub fn after(mut self, old: &Outline, kept: &Kept) -> Outline {
+        let is_edited_in_place = |(name, source): &(&String, &SourceOutline)| {
+            let was_edited = old.sources.get(*name).is_some_and(|old| old != *source);
+            (was_edited || old.edited_in_place.contains(*name))
+                && source.keepers.iter().all(|it| kept.channels.contains(it))
+        };
+        let edited = self.sources.iter().filter(is_edited_in_place);
+        self.edited_in_place = edited.map(|(name, _)| name.clone()).collect();
+        self
     }
 
     /// Whether it has `source`, with the same settings.

@@ -58,9 +58,9 @@ impl Wiring {
                 plan.keepers(),
                 Signal::default(),
             );
-            let (orphaned, left_behind) = (estate.orphans_for(&plan), estate.left_for(&plan));
+            let bequest = estate.bequest_for(&plan);
             let intake = Intake::new(plan.name, inlet, plan.interceptors, plan.selector);
-            (plan.source, intake.with(orphaned, left_behind, draining))
+            (plan.source, intake.with(bequest, draining))
         };
         plan.sources
             .retain(|source| !kept.sources.contains(&source.name));

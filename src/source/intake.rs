@@ -6,9 +6,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use wal::{Origin, Owned, Rejection};
+use wal::{Origin, Rejection};
 
-use super::lineage::{inheritance, without_lineage};
+use super::lineage::{Bequest, inheritance, without_lineage};
 use super::{Positions, Receipt, Saved, Signal, Source, Stopped};
 use crate::channel::status::{INTERCEPTORS, Reporter, source_subject};
 use crate::channel::{Counter, Failure, Fault, Inlet, Meter, Recall, Routed, Target};
@@ -42,8 +42,7 @@ pub struct Intake {
     inlet: Inlet,
     interceptors: Chain,
     selector: Box<dyn Selector>,
-    orphaned: Vec<(String, Owned)>,
-    left_behind: Vec<Saved>,
+    bequest: Bequest,
     draining: bool,
     problems: Mutex<BTreeMap<String, Reporter>>,
     /// For the news of dropped events, and of rejected ones.
@@ -63,25 +62,17 @@ impl Intake {
             inlet,
             interceptors,
             selector,
-            orphaned: Vec::new(),
-            left_behind: Vec::new(),
+            bequest: Bequest::default(),
             draining: false,
             problems: Mutex::default(),
             throttles: Mutex::default(),
         }
     }
 
-    /// Sets the states that this source may have had under another name, the likeliest last, and
-    /// what [`left_behind`](Self::left_behind) and [`draining`](Self::draining) answer.
-    pub fn with(
-        self,
-        orphaned: Vec<(String, Owned)>,
-        left_behind: Vec<Saved>,
-        draining: bool,
-    ) -> Intake {
+    /// Sets what [`bequest`](Self::bequest) and [`draining`](Self::draining) answer.
+    pub fn with(self, bequest: Bequest, draining: bool) -> Intake {
         Intake {
-            orphaned,
-            left_behind,
+            bequest,
             draining,
             ..self
         }
@@ -160,7 +151,7 @@ impl Intake {
     /// whether the state of a source of its type that is no longer configured is its own.
     pub fn resume(&self, is_former: impl Fn(&Saved) -> bool) -> Result<Saved, Stopped> {
         let own = self.inlet.saved();
-        let heritage = inheritance(self.inlet.owner(), &own, &self.orphaned, is_former);
+        let heritage = inheritance(self.inlet.owner(), &own, &self.bequest.orphans, is_former);
         if let Some((former, inherited)) = heritage {
             tracing::info!(
                 "source {:?} goes on from all that {former:?} has stored",
@@ -183,10 +174,9 @@ impl Intake {
         Ok(self.saved())
     }
 
-    /// What sources that fed all its channels had [left behind](Source::left_behind) when this one
-    /// was started. One that is no longer configured has left all that it stored.
-    pub fn left_behind(&self) -> &[Saved] {
-        &self.left_behind
+    /// What it may take over from other sources.
+    pub fn bequest(&self) -> &Bequest {
+        &self.bequest
     }
 
     /// Logs that the file at `path` is read from where another source has left it.

@@ -11,6 +11,18 @@ const ANCESTORS: &str = "ancestors";
 
 type Ancestors = BTreeMap<String, Epoch>;
 
+/// What other sources have stored that one source may go on from, as of its start.
+#[derive(Default)]
+pub struct Bequest {
+    /// The states that it may have had under another name, by owner, the likeliest last.
+    pub orphans: Vec<(String, Owned)>,
+    /// What was [left behind](super::Source::left_behind) by sources that fed all its channels. One
+    /// that is no longer configured has left all that it stored.
+    pub left_behind: Vec<Saved>,
+    /// The same of sources whose channels it may have under other names, or with others added.
+    pub guessed: Vec<Saved>,
+}
+
 /// Which of `orphans` `owner`, whose own state is `own`, should take over from, and its state then.
 ///
 /// With none of its own it takes the last that `is_former` recognises. Otherwise it takes only one
@@ -25,10 +37,11 @@ pub fn inheritance<'a>(
         true => is_former(&orphan.values),
         false => ancestors(orphan).get(owner) == Some(&own.epoch),
     };
-    let (name, orphan) = orphans
-        .iter()
-        .rev()
-        .find(|(_, orphan)| is_heritage(orphan))?;
+    let fitting = Vec::from_iter(orphans.iter().filter(|(_, orphan)| is_heritage(orphan)));
+    let has_heir = |(name, orphan): &(String, Owned)| {
+        (fitting.iter()).any(|(_, other)| ancestors(other).get(name) == Some(&orphan.epoch))
+    };
+    let (name, orphan) = fitting.iter().rev().find(|it| !has_heir(it))?;
     let mut ancestors = ancestors(orphan);
     ancestors.insert(name.clone(), orphan.epoch);
     let mut values = orphan.values.clone();
@@ -73,5 +86,9 @@ mod tests {
         assert_eq!(take("a", &a, "c", &c).unwrap()["position"], [3]);
         assert_eq!(take("a", &at(2, Saved::new()), "c", &c), None);
         assert_eq!(take("a", &a, "other", &at(9, Saved::new())), None);
+
+        let both = [("b".into(), b), ("a".into(), a)];
+        let (heir, _) = inheritance("new", &Owned::default(), &both, |_| true).unwrap();
+        assert_eq!(heir, "b");
     }
 }

@@ -33,6 +33,7 @@ pub use crate::channel::{Counter, Failure as SourceError, Guarantee, Receipt, Si
 pub use exec::run_guard_if_asked;
 pub(crate) use input::{has_writer, is_absent};
 pub use intake::{Intake, Put};
+pub use lineage::Bequest;
 
 /// The built-in types.
 pub const TYPES: &[Component<Box<dyn Source>>] = &[

@@ -1,6 +1,6 @@
 //! An edit of the configuration moves files from one source to another.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use harness::Config;
 
@@ -8,16 +8,20 @@ use crate::site::Site;
 
 /// Runs these sources, by name, to their end. In each, `IN/` stands for the input directory.
 fn drain(site: &mut Site, sources: &[(&str, &str)]) {
+    configure(site, sources, "", true);
+    site.agent.drain();
+}
+
+fn configure(site: &mut Site, sources: &[(&str, &str)], channel: &str, has_sink: bool) {
     let input = format!("{}/", site.input.display());
-    let mut config =
-        Config::new()
-            .channel("c1", "type = file")
-            .sink("k1", "c1", &site.output.properties());
+    let mut config = Config::new().channel("c1", &format!("type = file\n{channel}"));
+    if has_sink {
+        config = config.sink("k1", "c1", &site.output.properties());
+    }
     for (name, source) in sources {
         config = config.source(name, "c1", &source.replace("IN/", &input));
     }
     site.agent.configure(&config);
-    site.agent.drain();
 }
 
 fn taildir(pattern: &str) -> String {
@@ -60,6 +64,58 @@ fn a_source_skips_nothing_that_another_has_read_beside_it() {
     drain(&mut site, &[("r1", &a), ("r2", &b)]);
     drain(&mut site, &[("r1", &b), ("r2", &a)]);
     assert_eq!(site.lines(), ["1", "1", "2", "2"]);
+}
+
+#[test]
+fn no_history_of_renames_splits_and_merges_repeats_or_loses_a_line() {
+    for seed in 0..8 {
+        let (mut site, mut random) = (Site::new("type = seq"), fastrand::Rng::with_seed(seed));
+        let (mut lines, mut story) = (0.., Vec::new());
+        for step in 1..8 {
+            let mut sources = BTreeMap::<_, Vec<_>>::new();
+            for log in ["a", "b"] {
+                let mut write = |site: &Site, name: String| {
+                    let line = lines.next().unwrap();
+                    site.log(&name, line..line + 1);
+                };
+                if step > 1 && random.u8(..4) == 0 {
+                    write(&site, format!("{log}-old"));
+                    site.rename(&format!("{log}-old"), &format!("{log}-old.{step}"));
+                }
+                write(&site, format!("{log}-old"));
+                write(&site, format!("{log}-new{step}"));
+                let source = random.choice(["r1", "r2", "r3"]).unwrap();
+                sources.entry(source).or_default().push(log);
+            }
+            let properties = Vec::from_iter(sources.values().map(|logs| groups(logs)));
+            let named = sources.keys().zip(&properties).map(|(a, b)| (*a, &**b));
+            drain(&mut site, &Vec::from_iter(named));
+            story.push(sources);
+            let distinct = BTreeSet::from_iter(site.lines());
+            let found = (site.lines().len() as u64, distinct.len() as u64);
+            assert_eq!(found, (lines.start, lines.start), "seed {seed}: {story:?}");
+        }
+    }
+}
+
+/// A source with a pattern for each of `logs`, which covers the files `LOG-…`.
+fn groups(logs: &[&str]) -> String {
+    let pattern = |log| format!("\nfilegroups.{log} = IN/{log}-[a-z0-9]*");
+    format!("type = TAILDIR\nfilegroups = {}", logs.join(" "))
+        + &String::from_iter(logs.iter().map(pattern))
+}
+
+#[test]
+fn a_log_that_moves_between_its_rotation_and_its_next_line_is_read_to_its_end() {
+    for pattern in ["a", "a.*"].map(taildir) {
+        let mut site = Site::new("type = seq");
+        site.log("a", 0..10);
+        drain(&mut site, &[("r1", &pattern)]);
+        site.log("a", 10..20);
+        site.rename("a", "a.1");
+        drain(&mut site, &[("r1", &taildir("b")), ("r2", &pattern)]);
+        site.assert_each_once(20);
+    }
 }
 
 #[test]
@@ -152,6 +208,96 @@ fn a_source_that_is_renamed_with_its_channel_goes_on_and_can_be_renamed_back() {
         let sources = [(source, channel, &*a), ("other", "c0", &b)];
         assert_eq!(accepted(&mut site, &sources, channel), lines);
     }
+}
+
+#[test]
+fn a_channel_that_a_source_gains_as_it_leaves_a_log_has_had_none_of_that() {
+    let (mut site, [a, b]) = (Site::new("type = seq"), ["a", "b"].map(taildir));
+    site.log("a", 0..100);
+    accepted(&mut site, &[("r1", "c1", &a)], "c1");
+    let sources = [("r1", "c1 c2", &*b), ("r2", "c2", &a)];
+    assert_eq!(accepted(&mut site, &sources, "c2"), 100);
+}
+
+#[test]
+fn a_channel_goes_on_from_where_a_source_left_it_for_another() {
+    let (mut site, [a, b]) = (Site::new("type = seq"), ["a", "b"].map(taildir));
+    site.log("a", 0..100);
+    accepted(&mut site, &[("r1", "c1", &a)], "c1");
+    site.log("a", 100..110);
+    accepted(&mut site, &[("r1", "c2", &a), ("r2", "c1", &b)], "c2");
+    let sources = [("r1", "c2", &*b), ("r2", "c1", &a)];
+    assert_eq!(accepted(&mut site, &sources, "c1"), 110);
+}
+
+#[test]
+fn patterns_keep_their_positions_when_sources_merge_or_split_as_their_channel_is_renamed() {
+    let [a, b, both] = [&["a"][..], &["b"], &["a", "b"]].map(groups);
+    let steps = [
+        (&[("r1", "c1", &*a), ("r2", "c1", &b)][..], "c1"),
+        (&[("r3", "c2", &both)], "c2"),
+        (&[("r3", "c3", &b), ("r4", "c3", &a)], "c3"),
+        (&[("r5", "c4", &b), ("r6", "c4", &a)], "c4"),
+    ];
+    let mut site = Site::new("type = seq");
+    for (step, (sources, channel)) in (0..).zip(steps) {
+        site.log("a-", step * 2..step * 2 + 1);
+        site.log("b-", step * 2 + 1..step * 2 + 2);
+        assert_eq!(accepted(&mut site, sources, channel), 2, "{sources:?}");
+    }
+}
+
+#[test]
+fn of_two_sources_of_one_log_that_are_renamed_with_their_channels_the_slower_counts() {
+    for (behind, lines) in [(None, 10), (Some("r1"), 110), (Some("r2"), 110)] {
+        let (mut site, a) = (Site::new("type = seq"), taildir("a"));
+        site.log("a", 0..100);
+        accepted(&mut site, &[("r1", "c1", &a), ("r2", "c2", &a)], "c1");
+        if let Some(source) = behind {
+            let path = site.path("a").display().to_string();
+            let options = ["--source", source, "--reset", &path];
+            assert_eq!(site.agent.run("offsets", &options).code, Some(0));
+        }
+        site.log("a", 100..110);
+        let renamed = [("s1", "d1", &*a), ("s2", "d2", &a)];
+        for channel in ["d1", "d2"] {
+            assert_eq!(accepted(&mut site, &renamed, channel), lines, "{behind:?}");
+        }
+    }
+}
+
+#[test]
+fn a_source_that_is_renamed_as_its_channel_gets_another_directory_goes_on() {
+    let (mut site, a) = (Site::new("type = seq"), taildir("a"));
+    site.log("a", 0..10);
+    drain(&mut site, &[("r1", &a)]);
+    site.log("a", 10..20);
+    let channel = format!("dataDirs = {}", site.path("elsewhere").display());
+    configure(&mut site, &[("r2", &a)], &channel, true);
+    site.agent.drain();
+    site.assert_each_once(20);
+}
+
+#[test]
+fn a_log_that_moves_in_two_reloads_while_its_channel_is_full_arrives_once() {
+    let (mut site, [a, b]) = (Site::new("type = seq"), ["a", "b"].map(taildir));
+    site.log("a", 0..5000);
+    configure(&mut site, &[("r1", &a)], "capacity = 1000", false);
+    site.agent.start();
+    site.agent.wait_until("the channel is full", |agent| {
+        agent.log().contains("is full")
+    });
+    let (left, moved) = ([("r1", &*b)], [("r1", &*b), ("r2", &a)]);
+    for (sources, has_sink) in [(&left[..], false), (&moved, false), (&moved, true)] {
+        configure(&mut site, sources, "capacity = 1000", has_sink);
+        assert_eq!(site.agent.run("reload", &[]).code, Some(0));
+    }
+    site.agent.wait_until("5,000 lines are stored", |agent| {
+        agent.books("c1").accepted_events >= 5000
+    });
+    site.agent.terminate();
+    site.agent.drain();
+    site.assert_each_once(5000);
 }
 
 /// Sources for two spool directories. The first has a file whose second line stops a strict one.

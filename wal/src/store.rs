@@ -53,6 +53,8 @@ pub struct Store {
     /// The logs that were not asked for. They are kept for their events and positions.
     pub retired: Vec<Surveyed>,
     unassigned: Vec<Option<Log>>,
+    /// The owners whose values each log got from another when it was last opened.
+    adopted: Vec<(LogId, String)>,
     disk: Arc<dyn Disk>,
     root: PathBuf,
     next_epoch: Arc<AtomicU64>,
@@ -72,6 +74,7 @@ impl Store {
             views: Vec::new(),
             retired: Vec::new(),
             unassigned: Vec::new(),
+            adopted: Vec::new(),
             locks: BTreeMap::from([(root.to_owned(), lock(&*disk, root)?)]),
             disk,
             root: root.to_owned(),
@@ -123,7 +126,7 @@ impl Store {
         let last_epoch = states(&logs).map(|state| state.epoch.0).max().unwrap_or(0);
         let next_epoch = last_epoch.saturating_add(1).max(disk.wall_ms() * 1000);
         self.next_epoch.fetch_max(next_epoch, Ordering::Relaxed);
-        (self.views, self.retired, self.unassigned) = Default::default();
+        (self.views, self.retired, self.unassigned, self.adopted) = Default::default();
         let now_listed = self.reopen(logs, specs)?;
         self.relist(&root, &listed, &now_listed)
     }
@@ -159,6 +162,12 @@ impl Store {
     pub fn newest_values(&self, wanted: impl Fn(&str) -> bool) -> BTreeMap<String, Owned> {
         let retired = self.retired.iter().filter_map(|log| log.view.as_ref());
         newest_values(self.views.iter().chain(retired), wanted)
+    }
+
+    /// Whether `log` has the values of `owner` only since this opening, and so not the events that
+    /// went with them.
+    pub fn has_just_adopted(&self, log: LogId, owner: &str) -> bool {
+        (self.adopted.iter()).any(|it| it.0 == log && it.1 == owner)
     }
 
     /// Starts a new segment in every log, which makes recovery's decisions final.
@@ -201,6 +210,11 @@ impl Store {
                 continue;
             }
 
+            for change in &changes {
+                if let Change::Adopt { owner, .. } = change {
+                    self.adopted.push((state.log, owner.clone()));
+                }
+            }
             changes.extend(damage.into_iter().map(Change::Damaged));
             let view = LogView::new(self.disk.clone(), dir.clone(), state);
             let limits = spec.map(|spec| spec.limits).unwrap_or_default();

@@ -121,6 +121,7 @@ impl Running {
                 .is_some_and(|store| !values(store).is_empty())
         };
         let kept = self.outline.kept_in(&outline, &plan, has_values);
+        let outline = outline.after(&self.outline, &kept);
         let same_logs = self.store_is_current
             && self.channels.len() == kept.channels.len()
             && plan.channels.len() == kept.channels.len();

@@ -132,7 +132,7 @@ impl Ledger {
     /// Goes on in the unfinished files of `source` that others have left, and nobody has touched.
     /// Of all who have read in one, the furthest counts, unless an operator has said otherwise.
     pub fn adopt(&mut self, source: &Spooldir, intake: &Intake) {
-        let values = intake.left_behind().iter().flatten();
+        let values = intake.bequest().left_behind.iter().flatten();
         let values = values.filter(|(key, _)| key.starts_with(PREFIX));
         let mut offers = Vec::from_iter(values.filter_map(|(_, value)| decode(value)));
         offers.sort_by_key(|it| std::cmp::Reverse(it.read.position()));

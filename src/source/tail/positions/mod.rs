@@ -4,6 +4,7 @@ mod import;
 mod moved;
 mod offsets;
 mod start;
+mod tenure;
 
 pub use import::{HANDED_BACK, Import, Imported, has_run};
 pub use moved::{adoptions, left_behind};
