@@ -12,10 +12,11 @@ pub fn all() -> Vec<Flow> {
         sources(),
         network(),
         steps::all(),
-        hops(),
         serializers(),
         codecs::all(),
         sinks(),
+        // Their relay leaves this process large, and a child's peak memory starts at its parent's.
+        hops(),
     ]
     .concat()
 }
