@@ -6,6 +6,9 @@ use encoding_rs::{DecoderResult, EncoderResult, Encoding, UTF_8, UTF_16BE, UTF_1
 
 use crate::config::{Value, choices};
 
+/// What one core decodes of a long text.
+const PART_BYTES: usize = 128 << 10;
+
 /// A character set, by Java's name for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Charset {
@@ -60,7 +63,7 @@ impl Charset {
             Charset::Named(encoding) => encoding,
         };
         if bad == BadBytes::Replace {
-            return Ok(encoding.decode_without_bom_handling(bytes).0);
+            return Ok(decode_in_parts(encoding, bytes));
         }
         if let Some(text) = encoding.decode_without_bom_handling_and_without_replacement(bytes) {
             return Ok(text);
@@ -101,6 +104,25 @@ impl Charset {
     }
 }
 
+/// Where ASCII stands for itself, an LF is no part of another character, so each side of it can be
+/// decoded alone.
+fn decode_in_parts<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Cow<'a, str> {
+    let is_worth_it = bytes.len() >= 2 * PART_BYTES
+        && encoding != UTF_8
+        && encoding.is_ascii_compatible()
+        && !bytes.is_ascii();
+    let newline = || memchr::memrchr(b'\n', &bytes[..bytes.len() / 2]);
+    let Some(at) = is_worth_it.then(newline).flatten() else {
+        return encoding.decode_without_bom_handling(bytes).0;
+    };
+    let (front, back) = bytes.split_at(at + 1);
+    let (front, back) = rayon::join(
+        || decode_in_parts(encoding, front),
+        || decode_in_parts(encoding, back),
+    );
+    front + back
+}
+
 fn encode_with(encoding: &'static Encoding, mut text: &str) -> Vec<u8> {
     let mut encoder = encoding.new_encoder();
     let mut bytes = Vec::new();
@@ -137,3 +159,20 @@ impl Value for Charset {
 }
 
 choices! { BadBytes { Fail: "FAIL", Replace: "REPLACE", Ignore: "IGNORE" } }
+
+#[cfg(test)]
+mod tests {
+    use encoding_rs::{BIG5, EUC_JP, GB18030, ISO_2022_JP, SHIFT_JIS};
+
+    use super::*;
+
+    #[test]
+    fn any_bytes_give_the_same_text_in_parts_as_whole() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for encoding in [GB18030, BIG5, SHIFT_JIS, EUC_JP, ISO_2022_JP, UTF_16LE].repeat(4) {
+            let bytes = Vec::from_iter((0..5 * PART_BYTES).map(|_| random.u8(..)));
+            let whole = encoding.decode_without_bom_handling(&bytes).0;
+            assert!(decode_in_parts(encoding, &bytes) == whole, "{encoding:?}");
+        }
+    }
+}
