@@ -71,6 +71,7 @@ impl Estate {
             {
                 (&mut bequest.guessed, &mut bequest.orphans)
             } else {
+                bequest.foreign.push(giver.state.values.clone());
                 continue;
             };
             values.push(giver.state.values.clone());

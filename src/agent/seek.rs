@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use wal::Store;
 
+use super::estate::Estate;
 use crate::channel::Failure;
 use crate::plan::Plan;
 
@@ -40,6 +41,10 @@ impl Seek {
         };
         if saved.is_empty() && all.keys().any(is_orphan) {
             return Err("this source may be another one renamed; run it once, so that it takes over that one's positions".into());
+        }
+        let bequest = Estate::of(plan, store).bequest_for(source);
+        if (source.source).will_take_over(&source.name, &saved, &bequest) {
+            return Err("this source has files that another has read; run it once, so that it takes over their positions".into());
         }
         let path = Path::new(OsStr::from_bytes(&self.path));
         let values = source.source.set_offset(&saved, path, self.position)?;

@@ -21,6 +21,15 @@ pub struct Bequest {
     pub left_behind: Vec<Saved>,
     /// The same of sources whose channels it may have under other names, or with others added.
     pub guessed: Vec<Saved>,
+    /// The same of all others. It tells what they no longer read, but not where to go on.
+    pub foreign: Vec<Saved>,
+}
+
+impl Bequest {
+    /// What any source has left behind.
+    pub fn all(&self) -> impl Iterator<Item = &Saved> {
+        (self.left_behind.iter().chain(&self.guessed)).chain(&self.foreign)
+    }
 }
 
 /// Which of `orphans` `owner`, whose own state is `own`, should take over from, and its state then.

@@ -118,6 +118,11 @@ pub trait Source: Send {
         Saved::new()
     }
 
+    /// Whether its next start, under this `name`, will add positions from `bequest` to `saved`.
+    fn will_take_over(&self, _name: &str, _saved: &Saved, _bequest: &Bequest) -> bool {
+        false
+    }
+
     /// How it changes places with Flume, if its input stays where it is for either to read.
     fn handover(&self) -> Option<&dyn Handover> {
         None

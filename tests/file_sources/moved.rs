@@ -119,6 +119,53 @@ fn a_log_that_moves_between_its_rotation_and_its_next_line_is_read_to_its_end() 
 }
 
 #[test]
+fn a_pattern_that_moves_does_not_skip_to_the_end_again() {
+    let skipping = |pattern| taildir(pattern) + "\nskipToEnd = true";
+    for (pattern, lines) in [("a-.*", 20), ("a-empty", 10)] {
+        let mut site = Site::new("type = seq");
+        site.append("a-empty", "");
+        drain(&mut site, &[("r1", &skipping("a-.*"))]);
+        site.log("a-empty", 0..10);
+        site.log("a-new", 10..20);
+        drain(
+            &mut site,
+            &[("r1", &skipping("b")), ("r2", &skipping(pattern))],
+        );
+        site.assert_each_once(lines);
+    }
+}
+
+#[test]
+fn logs_whose_names_differ_by_a_number_move_each_on_its_own() {
+    let [one, two, all] = ["worker.1.log", "worker.2.log", "worker.*log"].map(taildir);
+    let (apart, mut site) = ([("r1", &*one), ("r2", &two)], Site::new("type = seq"));
+    let steps = [&apart[..], &[("r1", &all)], &apart, &[("r3", &all)]];
+    for (step, sources) in (0..).zip(steps) {
+        site.log("worker.1.log", step * 2..step * 2 + 1);
+        site.log("worker.2.log", step * 2 + 1..step * 2 + 2);
+        drain(&mut site, sources);
+        site.assert_each_once(step * 2 + 2);
+    }
+}
+
+#[test]
+fn no_position_is_set_before_a_source_has_taken_over_its_files() {
+    let (mut site, [a, b]) = (Site::new("type = seq"), ["a.*", "b"].map(taildir));
+    site.log("a", 0..10);
+    drain(&mut site, &[("r1", &a)]);
+    configure(&mut site, &[("r1", &b), ("r2", &a)], "", true);
+    let path = site.path("a").display().to_string();
+    for code in [1, 0] {
+        assert_eq!(
+            site.agent.run("offsets", &["--reset", &path]).code,
+            Some(code)
+        );
+        site.agent.drain();
+    }
+    assert_eq!(site.lines().len(), 20);
+}
+
+#[test]
 fn a_half_read_spooled_file_goes_on_under_another_source() {
     let (mut site, [x, y]) = half_spooled();
     drain(&mut site, &[("r1", &x)]);
@@ -217,6 +264,17 @@ fn a_channel_that_a_source_gains_as_it_leaves_a_log_has_had_none_of_that() {
     accepted(&mut site, &[("r1", "c1", &a)], "c1");
     let sources = [("r1", "c1 c2", &*b), ("r2", "c2", &a)];
     assert_eq!(accepted(&mut site, &sources, "c2"), 100);
+}
+
+#[test]
+fn a_log_comes_back_with_its_position_from_a_source_that_had_to_read_it_anew() {
+    let (mut site, [a, b]) = (Site::new("type = seq"), ["a", "b"].map(taildir));
+    site.log("a", 0..10);
+    accepted(&mut site, &[("r1", "c1", &a)], "c1");
+    site.log("a", 10..100);
+    let moved = [("r1", "c1", &*b), ("r2", "c1 c2", &a)];
+    assert_eq!(accepted(&mut site, &moved, "c1"), 110);
+    assert_eq!(accepted(&mut site, &[("r1", "c1", &a)], "c1"), 110);
 }
 
 #[test]

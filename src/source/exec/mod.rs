@@ -13,7 +13,9 @@ use super::input::shown;
 use super::lines::{Charset, Cr, Format};
 use super::mishaps::Mishaps;
 use super::tail::{self, HANDED_BACK, Options, Pattern};
-use super::{FileOffset, Guarantee, Handover, Intake, Positions, Saved, Source, SourceError};
+use super::{
+    Bequest, FileOffset, Guarantee, Handover, Intake, Positions, Saved, Source, SourceError,
+};
 use crate::config::{Component, Declaration, Invalid, Property, Settings};
 use crate::text::printable;
 pub use guard::run_guard_if_asked;
@@ -250,6 +252,11 @@ impl Source for NativeTail {
 
     fn left_behind(&self, saved: Saved) -> Saved {
         tail::left_behind(&self.0, saved)
+    }
+
+    fn will_take_over(&self, name: &str, saved: &Saved, bequest: &Bequest) -> bool {
+        let adoption = tail::Adoption::new(&self.0, name, saved, bequest);
+        !adoption.taken.is_empty()
     }
 
     fn handover(&self) -> Option<&dyn Handover> {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::Options;
 use super::find::Observed;
-use super::positions::Imported;
+use super::positions::{Imported, Tenure};
 use super::state::{Entry, Id, OpenFiles, Record, Schedule, Slot, Table, group_key};
 use crate::event::Batch;
 use crate::source::input::{DeviceSyncs, WallTime};
@@ -37,6 +37,10 @@ pub struct Engine {
     pub(crate) scan: u32,
     /// The groups that have never run, until the first scan has given their files a start.
     pub(crate) new_groups: Vec<usize>,
+    /// Those of them that another source has followed, and the first id of this run. What was
+    /// followed before has no start to be chosen.
+    pub(crate) handed_on: Vec<usize>,
+    pub(crate) first_new_id: Id,
     /// By inode number.
     pub(crate) imported: HashMap<u64, Imported>,
     /// When those positions were written.
@@ -69,7 +73,13 @@ impl Engine {
         now: Instant,
     ) -> Result<Engine, String> {
         let is_new = |&at: &usize| !saved.contains_key(&group_key(options.pattern(at).text()));
+        let is_handed_on = |&at: &usize| {
+            is_new(&at)
+                && Tenure::of(saved, options.pattern(at).text()).is_some_and(|it| it.is_handed_on)
+        };
         let mut engine = Engine {
+            handed_on: (0..options.groups.len()).filter(is_handed_on).collect(),
+            first_new_id: Id(0),
             new_groups: (0..options.groups.len()).filter(is_new).collect(),
             options,
             table: Table::default(),
@@ -99,6 +109,7 @@ impl Engine {
                 engine.load(id, record);
             }
         }
+        engine.first_new_id = Id(engine.next_number);
         Ok(engine)
     }
 

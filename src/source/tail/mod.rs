@@ -46,7 +46,7 @@ use crate::event::Column;
 pub use engine::Engine;
 pub use file::Pattern;
 pub use positions::{
-    HANDED_BACK, Import, Imported, Start, left_behind, offsets, scanned, set_offset,
+    Adoption, HANDED_BACK, Import, Imported, Start, left_behind, offsets, scanned, set_offset,
 };
 pub use run::{Mirror, run};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use super::positions::{adoptions, has_run};
+use super::positions::{Adoption, has_run};
 use super::state::group_key;
 use super::{Engine, Import, Options};
 use crate::source::watch::Watcher;
@@ -154,7 +154,11 @@ fn start(
 ) -> Result<Engine, SourceError> {
     let keys = || options.groups.iter().map(|it| group_key(it.pattern.text()));
     let saved = intake.resume(|former| keys().any(|key| former.contains_key(&key)))?;
-    let changes = adoptions(options, &saved, intake);
+    let Adoption { changes, taken } =
+        Adoption::new(options, intake.name(), &saved, intake.bequest());
+    for record in taken {
+        intake.tell_of_takeover(&record.path, record.position());
+    }
     let saved = intake.amend(saved, changes)?;
     let watcher = Watcher::of(intake);
     let mut engine = Engine::new(options.clone(), &saved, watcher, Instant::now())?;

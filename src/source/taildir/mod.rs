@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use super::lines::{Charset, Container, Format, LongLines, Multiline};
 use super::tail::{self, Group, Options, Pattern, Start};
-use super::{FileOffset, Guarantee, Handover, Intake, Positions, Saved, Source, SourceError};
+use super::{
+    Bequest, FileOffset, Guarantee, Handover, Intake, Positions, Saved, Source, SourceError,
+};
 use crate::config::{Component, Declaration, Invalid, Property, Settings, choices};
 use crate::event::MAX_EVENT_BYTES;
 use crate::java_regex::JavaRegex;
@@ -300,6 +302,11 @@ impl Source for Taildir {
 
     fn left_behind(&self, saved: Saved) -> Saved {
         tail::left_behind(&self.options, saved)
+    }
+
+    fn will_take_over(&self, name: &str, saved: &Saved, bequest: &Bequest) -> bool {
+        let adoption = tail::Adoption::new(&self.options, name, saved, bequest);
+        !adoption.taken.is_empty()
     }
 
     fn handover(&self) -> Option<&dyn Handover> {

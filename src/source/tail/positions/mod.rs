@@ -3,10 +3,12 @@
 mod import;
 mod moved;
 mod offsets;
+mod parcel;
 mod start;
 mod tenure;
 
 pub use import::{HANDED_BACK, Import, Imported, has_run};
-pub use moved::{adoptions, left_behind};
+pub use moved::{Adoption, left_behind};
 pub use offsets::{offsets, scanned, set_offset};
 pub use start::Start;
+pub use tenure::Tenure;

@@ -39,7 +39,7 @@ impl Engine {
         let fresh = self.table.iter().filter(|(_, entry)| {
             groups.contains(&entry.group) && entry.record.position() == 0 && entry.is_named()
         });
-        let start = |(id, entry): (Id, &Entry)| match self.is_later_generation(entry) {
+        let start = |(id, entry): (Id, &Entry)| match self.was_followed(id, entry) {
             true => (id, Start::AfterBytes(0)),
             false => (id, self.options.start),
         };
@@ -52,11 +52,12 @@ impl Engine {
         self.imported.clear();
     }
 
-    /// Whether it continues a log that was followed before, by another pattern or source.
-    fn is_later_generation(&self, entry: &Entry) -> bool {
+    /// Whether another pattern or source has followed it, or the log that it continues.
+    fn was_followed(&self, id: Id, entry: &Entry) -> bool {
         let mut members = self.table.members(entry.family);
-        entry.stamp.modified > entry.record.since
-            && members.any(|id| self.table[id].record.position() > 0)
+        let is_later_generation = entry.stamp.modified > entry.record.since
+            && members.any(|id| self.table[id].record.position() > 0);
+        id < self.first_new_id || self.handed_on.contains(&entry.group) || is_later_generation
     }
 
     fn start_file(&mut self, id: Id, start: Start) -> io::Result<()> {

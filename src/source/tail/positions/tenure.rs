@@ -22,6 +22,8 @@ pub struct Tenure {
     pub source: String,
     /// A random number.
     pub token: u64,
+    /// Whether another source had the pattern for the same channels, so that this is no first run.
+    pub is_handed_on: bool,
 }
 
 impl Tenure {
