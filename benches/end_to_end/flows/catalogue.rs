@@ -13,9 +13,9 @@ pub fn all() -> Vec<Flow> {
         network(),
         steps::all(),
         serializers(),
-        codecs::all(),
         sinks(),
-        // Their relay leaves this process large, and a child's peak memory starts at its parent's.
+        // These leave this process large, and a child's peak memory starts at its parent's.
+        codecs::all(),
         hops(),
     ]
     .concat()
@@ -134,7 +134,8 @@ fn sinks() -> Vec<Flow> {
         Flow { steps: steps::TIMESTAMP, ..to("sink/hdfs, local, by the hour", Sink::Local("hdfs.path = ~/%Y%m%d/%H")) },
         files("sink/hdfs, local, files of 1,000", "hdfs.rollCount = 1000", 1000, 1),
         files("sink/hdfs, local, files of 10", "hdfs.rollCount = 10", 10, 20),
-        Flow { steps: steps::KEYED, ..files("sink/hdfs, local, 5,000 open files", "hdfs.path = ~/%{key}\nhdfs.maxOpenFiles = 5001", 200, 1) },
+        // Flume takes too long to open so many.
+        Flow { steps: steps::KEYED, suits_flume: false, ..files("sink/hdfs, local, 5,000 open files", "hdfs.path = ~/%{key}\nhdfs.maxOpenFiles = 5001", 200, 1) },
         server("sink/hdfs, HDFS", Sink::Hdfs),
         Flow { suits_flume: false, ..server("sink/hdfs, S3", Sink::S3) },
         server("sink/Kafka", Sink::Kafka),
