@@ -5,12 +5,13 @@
 //! those logs tell. In doubt nothing is offered, and the input is read again.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use wal::{Epoch, LogView, Owned, Store};
 
 use crate::channel::status::{self, Run};
 use crate::plan::{Plan, SourcePlan};
-use crate::source::Bequest;
+use crate::source::{Bequest, Saved};
 
 /// What the sources of a store have stored, as of before the channels of a plan are started.
 pub struct Estate {
@@ -24,8 +25,9 @@ pub struct Estate {
 /// A source's state as some log has it. A log that the source has ceased to feed has an older one.
 struct Giver {
     owner: String,
+    epoch: Epoch,
     /// Of a source that is still configured, only what is about files that it no longer reads.
-    state: Owned,
+    values: Arc<Saved>,
     /// Whether it is the last state of a source that is no longer configured.
     is_orphan: bool,
 }
@@ -71,12 +73,13 @@ impl Estate {
             {
                 (&mut bequest.guessed, &mut bequest.orphans)
             } else {
-                bequest.foreign.push(giver.state.values.clone());
+                bequest.foreign.push(giver.values.clone());
                 continue;
             };
-            values.push(giver.state.values.clone());
+            values.push(Saved::clone(&giver.values));
             if giver.is_orphan && giver.owner.starts_with(&taker.owner_prefix()) {
-                orphans.push((giver.owner.clone(), giver.state.clone()));
+                let (epoch, values) = (giver.epoch, Saved::clone(&giver.values));
+                orphans.push((giver.owner.clone(), Owned { epoch, values }));
             }
         }
         bequest.orphans.extend(likeliest);
@@ -111,7 +114,7 @@ impl Estate {
             let is_this_edit =
                 |log: &Log| log.ran_with(new) && (!is_later(new) || new.was_fed_by(taker));
             let ran_between = |log: &Log| is_later(log) && !log.ran_with(old) && !is_this_edit(log);
-            old.epochs.get(&giver.owner) == Some(&giver.state.epoch)
+            old.epochs.get(&giver.owner) == Some(&giver.epoch)
                 && old.was_fed_by(giver.name())
                 && !old.ran_with(new)
                 && !self.logs.iter().any(ran_between)
@@ -137,7 +140,8 @@ fn givers<'a>(plan: &Plan, views: impl Iterator<Item = &'a LogView>) -> Vec<Give
     let newest = BTreeMap::from_iter(states.keys().cloned().map(|(epoch, owner)| (owner, epoch)));
     let giver = |((epoch, owner), values): ((Epoch, String), _)| Giver {
         is_orphan: newest[&owner] == epoch && configured(&owner).is_none(),
-        state: Owned { epoch, values },
+        epoch,
+        values: Arc::new(values),
         owner,
     };
     states.into_iter().map(giver).collect()
@@ -152,7 +156,7 @@ impl Giver {
 
 impl Log {
     fn holds(&self, giver: &Giver) -> bool {
-        self.epochs.get(&giver.owner) >= Some(&giver.state.epoch)
+        self.epochs.get(&giver.owner) >= Some(&giver.epoch)
     }
 
     fn was_fed_by(&self, source: &str) -> bool {

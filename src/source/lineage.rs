@@ -1,6 +1,7 @@
 //! Lets a source that was renamed carry on where it was, also if it gets an old name back.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use wal::{Epoch, Owned, codec};
 
@@ -22,13 +23,13 @@ pub struct Bequest {
     /// The same of sources whose channels it may have under other names, or with others added.
     pub guessed: Vec<Saved>,
     /// The same of all others. It tells what they no longer read, but not where to go on.
-    pub foreign: Vec<Saved>,
+    pub foreign: Vec<Arc<Saved>>,
 }
 
 impl Bequest {
     /// What any source has left behind.
     pub fn all(&self) -> impl Iterator<Item = &Saved> {
-        (self.left_behind.iter().chain(&self.guessed)).chain(&self.foreign)
+        (self.left_behind.iter().chain(&self.guessed)).chain(self.foreign.iter().map(Arc::as_ref))
     }
 }
 

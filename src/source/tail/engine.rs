@@ -37,7 +37,7 @@ pub struct Engine {
     pub(crate) scan: u32,
     /// The groups that have never run, until the first scan has given their files a start.
     pub(crate) new_groups: Vec<usize>,
-    /// Those of them that another source has followed, and the first id of this run. What was
+    /// The groups that another source has followed, and the first id of this run. What was
     /// followed before has no start to be chosen.
     pub(crate) handed_on: Vec<usize>,
     pub(crate) first_new_id: Id,
@@ -74,8 +74,7 @@ impl Engine {
     ) -> Result<Engine, String> {
         let is_new = |&at: &usize| !saved.contains_key(&group_key(options.pattern(at).text()));
         let is_handed_on = |&at: &usize| {
-            is_new(&at)
-                && Tenure::of(saved, options.pattern(at).text()).is_some_and(|it| it.is_handed_on)
+            Tenure::of(saved, options.pattern(at).text()).is_some_and(|it| it.is_handed_on)
         };
         let mut engine = Engine {
             handed_on: (0..options.groups.len()).filter(is_handed_on).collect(),
